@@ -1,0 +1,37 @@
+VENV ?= .venv
+PYTHON ?= python3
+BIN = $(VENV)/bin
+PIP = $(BIN)/pip install --quiet
+
+.PHONY: demo test lint gpu-check
+
+demo: $(VENV)/.base
+	$(BIN)/chili-edge run --camera sim --frames 90
+
+test: lint
+	$(BIN)/pytest
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Runs in the present environment, which has the `jetson` extra. ENGINE=DIR checks that engine.
+gpu-check:
+	PYTHONPATH=. $(PYTHON) tools/gpu_check.py $(ENGINE)
+
+$(VENV)/.base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --editable .
+	touch $@
+
+# Ultralytics (AGPL-3.0) is no dependency: the tests use it as a user's own install.
+$(VENV)/.dev: $(VENV)/.base
+	$(PIP) torch==2.13.0 --editable '.[dev]' requests polars
+	$(PIP) --no-deps ultralytics==8.4.190 torchvision
+ifeq ($(shell uname -m),x86_64)
+	$(PIP) --no-deps --upgrade --target $(VENV)/tensorrt/10 'tensorrt-cu12-bindings==10.3.*'
+	$(PIP) --no-deps --upgrade --target $(VENV)/tensorrt/11 'tensorrt-cu13-bindings==11.4.*'
+endif
+	touch $@

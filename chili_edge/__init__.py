@@ -1,0 +1,46 @@
+"""Perception runtime for a chili-picking robot."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+# These libraries report usage over the network unless these are set before they are imported.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+
+if TYPE_CHECKING:
+    from chili_edge.camera import CameraModel as CameraModel
+    from chili_edge.camera import Lens as Lens
+    from chili_edge.camera import Pose as Pose
+    from chili_edge.errors import ChiliEdgeError as ChiliEdgeError
+    from chili_edge.frame import Frame as Frame
+    from chili_edge.localization.locate import locate as locate
+    from chili_edge.pipeline import Pipeline as Pipeline
+    from chili_edge.results import Location as Location
+    from chili_edge.results import Result as Result
+    from chili_edge.results import Target as Target
+    from chili_edge.sources.opening import open_source as open_source
+
+# Names load on first use, so that `chili-edge --help` does not wait for NumPy and OpenCV.
+_HOMES = {
+    "CameraModel": "camera",
+    "ChiliEdgeError": "errors",
+    "Frame": "frame",
+    "Lens": "camera",
+    "Location": "results",
+    "Pipeline": "pipeline",
+    "Pose": "camera",
+    "Result": "results",
+    "Target": "results",
+    "locate": "localization.locate",
+    "open_source": "sources.opening",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]

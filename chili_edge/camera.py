@@ -1,0 +1,106 @@
+"""The camera model. Its fields are those of an RGB-D folder's camera.json."""
+
+from typing import Annotated
+
+import cv2
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+Pixels = Annotated[int, msgspec.Meta(gt=0)]
+Vector = tuple[float, float, float]
+
+_UNDISTORT_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 20, 1e-3)
+# OpenCV 5 merged undistortPointsIter into undistortPoints.
+_undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+
+
+class Lens(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A pinhole with OpenCV's k1, k2, p1, p2, k3. Pixel centres lie on whole numbers.
+
+    A ray is (x / z, y / z) in the lens's optical frame: x right, y down, z forward.
+    """
+
+    width: Pixels
+    height: Pixels
+    fx: Positive
+    fy: Positive
+    cx: float
+    cy: float
+    distortion: tuple[float, float, float, float, float] = (0.0, 0.0, 0.0, 0.0, 0.0)
+
+    def pixels_from_rays(self, rays: np.ndarray) -> np.ndarray:
+        if any(self.distortion):
+            k1, k2, p1, p2, k3 = self.distortion
+            squares = rays * rays
+            r2 = squares[..., :1] + squares[..., 1:]
+            gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)) + rays @ ((2 * p2,), (2 * p1,))
+            rays = rays * gain + r2 * (p2, p1)
+        return rays * (self.fx, self.fy) + (self.cx, self.cy)
+
+    def rays_from_pixels(self, pixels: np.ndarray) -> np.ndarray:
+        rays = _undistort(
+            np.asarray(pixels, np.float64).reshape(-1, 1, 2),
+            np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]]),
+            np.array(self.distortion),
+            R=np.eye(3),
+            P=np.eye(3),
+            criteria=_UNDISTORT_STOP,
+        )
+        return np.reshape(rays, np.shape(pixels))
+
+    def project(self, points_m: np.ndarray) -> np.ndarray:
+        return self.pixels_from_rays(points_m[..., :2] / points_m[..., 2:])
+
+    def deproject(self, pixels: np.ndarray, z_m: np.ndarray) -> np.ndarray:
+        z_m = np.asarray(z_m)[..., None]
+        return np.concatenate([self.rays_from_pixels(pixels) * z_m, z_m], axis=-1)
+
+
+class Pose(msgspec.Struct, frozen=True):
+    """Maps a point p to `rotation @ p + translation`, in metres. The rotation is row by row."""
+
+    rotation: tuple[Vector, Vector, Vector] = ((1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0))
+    translation: Vector = (0.0, 0.0, 0.0)
+
+    def __post_init__(self) -> None:
+        matrix = np.array(self.rotation)
+        if not np.allclose(matrix @ matrix.T, np.eye(3), atol=2e-3) or np.linalg.det(matrix) < 0:
+            raise ValueError("`rotation` is not a rotation matrix")
+
+    @classmethod
+    def of(cls, rotation: ArrayLike, translation_m: ArrayLike) -> "Pose":
+        x, y, z = map(tuple, np.asarray(rotation, float).tolist())
+        return cls((x, y, z), tuple(np.ravel(translation_m).astype(float).tolist()))
+
+
+class CameraModel(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A colour lens and the depth lens beside it. Without `depth`, depth is aligned to colour."""
+
+    color: Lens
+    depth_scale: Positive  # metres per unit of the depth image
+    depth: Lens | None = None
+    depth_to_color: Pose | None = None
+    fps: Positive | None = None
+    min_depth: Positive | None = None  # the nearest distance that it can measure, in metres
+    serial: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.depth is None) != (self.depth_to_color is None):
+            raise ValueError("give both `depth` and `depth_to_color`, or neither for aligned depth")
+        if self.depth_scale > 0.1:
+            raise ValueError("`depth_scale` is in metres per unit: 0.001 for millimetres")
+        if self.depth_to_color and np.linalg.norm(self.depth_to_color.translation) > 0.5:
+            raise ValueError("`translation` puts the lenses over 0.5 m apart; it must be in metres")
+
+    @property
+    def depth_lens(self) -> Lens:
+        return self.depth or self.color
+
+    @property
+    def depth_pose(self) -> Pose:
+        return self.depth_to_color or _ALIGNED
+
+
+_ALIGNED = Pose()

@@ -1,0 +1,40 @@
+"""The CPU back end: OpenVINO, set up for the latency of one frame."""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import openvino as ov
+
+
+@cache
+def _core() -> ov.Core:
+    return ov.Core()
+
+
+def compile_onnx(onnx_bytes: bytes) -> ov.CompiledModel:
+    options = {
+        "PERFORMANCE_HINT": "LATENCY",
+        # Left alone it picks bfloat16 or float16 on some processors, and results would differ.
+        "INFERENCE_PRECISION_HINT": "f32",
+        # A robot runs other programs, which a pinned thread cannot step away from.
+        "ENABLE_CPU_PINNING": False,
+    }
+    return _core().compile_model(_core().read_model(onnx_bytes), "CPU", options)
+
+
+def bind_onnx(onnx_bytes: bytes, buffer: np.ndarray) -> Callable[[], np.ndarray]:
+    """Return a call that runs the network on `buffer`. Each call overwrites the last output."""
+    request = compile_onnx(onnx_bytes).create_infer_request()
+    request.set_input_tensor(ov.Tensor(buffer, shared_memory=True))
+    output = request.get_output_tensor().data
+
+    def infer() -> np.ndarray:
+        request.infer(share_outputs=True)
+        return output
+
+    return infer
+
+
+def processor_name() -> str:
+    return str(_core().get_property("CPU", "FULL_DEVICE_NAME")).strip()

@@ -1,0 +1,1 @@
+"""Finds boxes in a colour image, with TensorRT on a GPU or OpenVINO on a CPU."""

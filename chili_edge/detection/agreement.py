@@ -1,0 +1,84 @@
+"""Measures how far a back end is from a reference."""
+
+from collections.abc import Sequence
+
+import cv2
+import msgspec
+import numpy as np
+
+from chili_edge.boxes import pairwise_iou
+from chili_edge.detection.decode import decode
+from chili_edge.detection.detector import Detector
+from chili_edge.detection.letterbox import Letterbox, letterboxed
+from chili_edge.results import Detections
+from chili_edge.settings import DetectionSettings
+
+CONFIDENT = DetectionSettings(confidence=0.5)
+FAINT = DetectionSettings(confidence=0.05)
+_DEPLOYED = DetectionSettings()
+
+
+class Agreement(msgspec.Struct, frozen=True):
+    images: int
+    confident: int  # the reference's detections with a score of 0.5 or more
+    lost: int  # those of them that are not reported at the default confidence
+    invented: int  # confident detections that the reference does not report
+    score_shift: float  # the mean change in score of what the reference reports
+
+
+def compare_detections(expected: Sequence[Detections], found: Sequence[Detections]) -> Agreement:
+    """Both were detected with the FAINT settings."""
+    before, after = _paired_scores(expected, found)
+    own, in_reference = _paired_scores(found, expected)
+    confident, deployed = CONFIDENT.confidence, _DEPLOYED.confidence
+    shifts = (after - before)[before >= deployed]
+    return Agreement(
+        images=len(expected),
+        confident=int((before >= confident).sum()),
+        lost=int(((before >= confident) & (after < deployed)).sum()),
+        invented=int(((own >= confident) & (in_reference < deployed)).sum()),
+        score_shift=round(float(shifts.mean()), 4) if len(shifts) else 0.0,
+    )
+
+
+def _paired_scores(
+    first: Sequence[Detections], second: Sequence[Detections]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each detection's score, and that of the best one on the other side that NMS would merge
+    it with."""
+    twins = []
+    for a, b in zip(first, second, strict=True):
+        same = (pairwise_iou(a.boxes_px, b.boxes_px) > _DEPLOYED.iou) & (
+            a.classes[:, None] == b.classes
+        )
+        twins.append((same * b.scores).max(axis=1, initial=0))
+    return np.concatenate([a.scores for a in first]), np.concatenate(twins)
+
+
+def generated_images() -> list[np.ndarray]:
+    """Blobs of colour at several scales, in sizes that are padded on different sides."""
+    rng = np.random.default_rng(0)
+    return [
+        cv2.resize(
+            rng.integers(0, 256, (cells, cells, 3), np.uint8), size, interpolation=cv2.INTER_CUBIC
+        )
+        for cells, size in ((12, (1280, 720)), (40, (641, 479)), (90, (333, 517)))
+    ]
+
+
+def kernel_faults(detector: Detector, image: np.ndarray) -> list[str]:
+    """Repeat a back end's letterbox, decode and NMS on the CPU, from its own network's output."""
+    settings = DetectionSettings(confidence=0, max_boxes=20)
+    found = detector.detect(image, settings)
+    network_input, raw = detector.last_tensors()
+    expected = Letterbox.fit(image, detector.size).to_image(
+        decode(raw, detector.priors, detector.head, settings)
+    )
+    faults = []
+    if cv2.absdiff(network_input, letterboxed(image, detector.size)).max() > 1:
+        faults.append("its letterbox differs from the CPU's")
+    # Scores that differ in their last bit may change places, so most boxes must match, not all.
+    matched = pairwise_iou(expected.boxes_px, found.boxes_px).max(axis=1, initial=0) > 0.99
+    if matched.sum() < 0.75 * max(len(expected.scores), len(found.scores)):
+        faults.append("its decode and NMS differ from the CPU's")
+    return faults

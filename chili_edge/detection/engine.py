@@ -1,0 +1,122 @@
+"""An engine's folder: its manifest, and loading it with the right back end."""
+
+import hashlib
+import logging
+import shlex
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from chili_edge.detection.cuda import Gpu
+from chili_edge.detection.detector import CpuDetector, Detector
+from chili_edge.detection.gpu import GpuDetector
+from chili_edge.detection.head import Head
+from chili_edge.detection.tensorrt import PlanRunner, Platform, this_platform
+from chili_edge.errors import ChiliEdgeError
+from chili_edge.files import check_version, read_json
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+ENGINES = Path("engines")
+MANIFEST = "manifest.json"
+PORTABLE_MODEL = "model.onnx"
+NETWORK_FILES = {"cpu": "network.onnx", "tensorrt": "engine.plan"}
+
+BuildTarget = Literal["cpu", "tensorrt"]
+Precision = Literal["fp32", "fp16", "int8"]
+
+
+class _Versioned(msgspec.Struct, frozen=True):
+    format_version: int
+
+
+class Manifest(_Versioned, frozen=True):
+    model: str
+    target: BuildTarget
+    precision: Precision
+    size: tuple[int, int]
+    head: Head
+    built_at: float  # Unix time
+    sha256: dict[str, str]  # of each file, by its path in the folder
+    platform: Platform | None = None
+
+    def __str__(self) -> str:
+        size = "{}x{}".format(*self.size)
+        return f"{self.model}, {self.precision.upper()}, {size}, {self.platform or 'CPU'}"
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    if folder.is_file():
+        raise ChiliEdgeError(f"{folder} is not an engine folder. {advice_for_file(folder)}")
+    if not path.is_file():
+        raise ChiliEdgeError(
+            f"There is no engine in {folder}. Make one with `chili-edge build MODEL`."
+        )
+    check_version(path, read_json(path, _Versioned).format_version, FORMAT_VERSION)
+    return read_json(path, Manifest)
+
+
+def advice_for_file(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(6)
+    if start[2:] == b'\0\0{"':
+        return (
+            "It is an Ultralytics engine, with JSON before the plan. Build from the .pt or .onnx."
+        )
+    if path.suffix in (".engine", ".plan", ".trt"):
+        return "A bare plan does not say how to read its output. Build from the .pt or .onnx."
+    return f"Build it first: chili-edge build {shlex.quote(str(path))}"
+
+
+def read_verified(folder: Path, manifest: Manifest, name: str) -> bytes:
+    path = folder / name
+    content = path.read_bytes() if path.is_file() else b""
+    if hashlib.sha256(content).hexdigest() != manifest.sha256.get(name):
+        raise ChiliEdgeError(f"{path} is missing or damaged. Copy the folder again, or rebuild it.")
+    return content
+
+
+def last_built() -> Path | None:
+    """A damaged manifest is an error here: passing over it could start the wrong engine."""
+    folders = [p.parent for p in ENGINES.glob(f"*/{MANIFEST}") if not p.parent.name.startswith(".")]
+    return max(folders, key=lambda folder: read_manifest(folder).built_at, default=None)
+
+
+def load_engine(folder: Path) -> Detector:
+    manifest = read_manifest(folder)
+    network = read_verified(folder, manifest, NETWORK_FILES[manifest.target])
+    if manifest.target == "cpu":
+        return cpu_detector(network, manifest.head, manifest.size)
+    rebuild = f"Rebuild it here: chili-edge build {shlex.quote(str(folder))}"
+    try:
+        gpu = Gpu()
+        platform = this_platform(gpu)
+    except ChiliEdgeError as error:
+        raise ChiliEdgeError(
+            f"{folder} was built for {manifest.platform}. {error} {rebuild}"
+        ) from error
+    if platform != manifest.platform:
+        raise ChiliEdgeError(
+            f"{folder} was built for {manifest.platform}; this is {platform}. {rebuild}"
+        )
+    return GpuDetector(gpu, manifest.head, manifest.size, partial(PlanRunner, network))
+
+
+def cpu_detector(onnx_bytes: bytes, head: Head, size: tuple[int, int]) -> Detector:
+    from chili_edge.cpu import bind_onnx
+
+    return CpuDetector(head, size, partial(bind_onnx, onnx_bytes))
+
+
+def open_detector(folder: Path | None) -> tuple[Detector, str]:
+    """The given engine, or else the one last built, with a line that names it."""
+    folder = folder or last_built()
+    if folder is None:
+        raise ChiliEdgeError("No engine has been built in ./engines. Run `chili-edge build MODEL`.")
+    detector, description = load_engine(folder), f"{folder} ({read_manifest(folder)})"
+    log.info("Engine: %s", description)
+    return detector, description

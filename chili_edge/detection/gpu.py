@@ -1,0 +1,97 @@
+"""The GPU back end: upload, letterbox, network, decode, NMS and download as one CUDA graph."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from chili_edge.detection.cuda import Gpu
+from chili_edge.detection.detector import Detector
+from chili_edge.detection.gpu_kernels import Kernels
+from chili_edge.detection.head import Head
+from chili_edge.detection.letterbox import Letterbox
+from chili_edge.errors import ChiliEdgeError
+from chili_edge.results import Detections
+from chili_edge.settings import DetectionSettings
+
+# Takes the addresses of the input and the output. What it returns enqueues one run on a stream.
+LoadNetwork = Callable[[int, int], Callable[[int], None]]
+
+
+class _Resources:
+    """Everything that must be freed while the context is current."""
+
+    def __init__(self, gpu: Gpu, head: Head, size: tuple[int, int], load: LoadNetwork) -> None:
+        self.gpu = gpu
+        self.kernels = Kernels(gpu, head, size)
+        self.network = load(int(self.kernels.input), int(self.kernels.raw))
+        self.pinned = np.empty(0, np.uint8)
+        self.image: Any = None
+        self.graph: Any = None
+        self.recorded_for: tuple[Letterbox, DetectionSettings] | None = None
+
+    def record(self, letterbox: Letterbox, settings: DetectionSettings) -> None:
+        """A graph freezes sizes and thresholds, so it is recorded again when they change."""
+        self.drop_graph()
+        cuda, kernels = self.gpu.cuda, self.kernels
+        image_bytes = letterbox.image_width * letterbox.image_height * 3
+        if image_bytes > len(self.pinned):
+            self.image = cuda.mem_alloc(image_bytes)
+            self.pinned = cuda.pagelocked_zeros(image_bytes, np.uint8)
+
+        def enqueue() -> None:
+            cuda.memcpy_htod_async(self.image, self.pinned[:image_bytes], kernels.stream)
+            kernels.enqueue_letterbox(self.image, letterbox)
+            self.network(kernels.stream.handle)
+            kernels.enqueue_decode(settings)
+
+        self.graph = self.gpu.capture(kernels.stream, enqueue)
+        self.recorded_for = letterbox, settings
+
+    def drop_graph(self) -> None:
+        if self.graph is not None:
+            self.gpu.destroy(self.graph)
+        self.graph = self.recorded_for = None
+
+
+class GpuDetector(Detector):
+    def __init__(self, gpu: Gpu, head: Head, size: tuple[int, int], load: LoadNetwork) -> None:
+        super().__init__(head, size)
+        self._gpu = gpu
+        with gpu.current():
+            self._resources: _Resources | None = _Resources(gpu, head, size, load)
+
+    def detect(self, bgr: np.ndarray, settings: DetectionSettings) -> Detections:
+        with self._gpu.current():
+            held = self._held()
+            letterbox = Letterbox.fit(bgr, self.size)
+            if held.recorded_for != (letterbox, settings):
+                held.record(letterbox, settings)
+            start_s = time.perf_counter()
+            np.copyto(held.pinned[: bgr.size].reshape(bgr.shape), bgr)
+            copied_s = time.perf_counter()
+            self._gpu.launch(held.graph, held.kernels.stream)
+            found = letterbox.to_image(held.kernels.wait_for_boxes())
+            self.stage_s = {
+                "pinned copy": copied_s - start_s,
+                "CUDA graph": time.perf_counter() - copied_s,
+            }
+            return found
+
+    def last_tensors(self) -> tuple[np.ndarray, np.ndarray]:
+        with self._gpu.current():
+            return self._held().kernels.download_tensors()
+
+    def close(self) -> None:
+        if self._resources is None:
+            return
+        with self._gpu.current():
+            held, self._resources = self._resources, None
+            held.drop_graph()
+            vars(held).clear()  # frees now, even if a traceback still refers to `held`
+
+    def _held(self) -> _Resources:
+        if self._resources is None:
+            raise ChiliEdgeError("This detector is closed.")
+        return self._resources

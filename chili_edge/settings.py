@@ -1,0 +1,77 @@
+"""Everything that a user can set, with its default and its allowed range."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+import msgspec
+
+from chili_edge.errors import ChiliEdgeError
+
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+Positive = Annotated[float, msgspec.Meta(gt=0)]
+
+MAX_BOXES = 4096
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+S = TypeVar("S", bound=Section)
+
+
+def overridden(section: S, **values: Any) -> S:
+    """A checked copy with the values that are not None."""
+    given = {key: value for key, value in values.items() if value is not None}
+    try:
+        return msgspec.convert(msgspec.structs.asdict(section) | given, type(section), strict=False)
+    except msgspec.ValidationError as error:
+        raise ChiliEdgeError(f"Invalid setting: {error}.".replace("`$.", "`")) from error
+
+
+def parse_size(text: str) -> tuple[int, int]:
+    width, _, height = text.lower().partition("x")
+    if not (width.isdecimal() and height.isdecimal() and int(width) and int(height)):
+        raise ChiliEdgeError(f"'{text}' is not a size. Write it as WIDTHxHEIGHT, such as 640x384.")
+    return int(width), int(height)
+
+
+class CameraSettings(Section, frozen=True):
+    """None leaves a control to the camera."""
+
+    serial: str | int | None = None
+    color_size: str = "1280x720"
+    depth_size: str = "848x480"
+    fps: Annotated[int, msgspec.Meta(gt=0)] = 30
+    exposure_us: Positive | None = None
+    depth_exposure_us: Positive | None = None
+    white_balance_k: Positive | None = None
+    projector_mw: Annotated[float, msgspec.Meta(ge=0)] | None = None  # 0 turns it off
+    depth_preset: Literal["default", "high_accuracy", "high_density", "medium_density"] | None = (
+        None
+    )
+    seed: Annotated[int, msgspec.Meta(ge=0)] = 0  # of the simulated camera
+
+
+class DetectionSettings(Section, frozen=True):
+    confidence: Share = 0.25
+    iou: Share = 0.45
+    max_boxes: Annotated[int, msgspec.Meta(gt=0, le=MAX_BOXES)] = 300
+
+
+class LocalizationSettings(Section, frozen=True):
+    method: Literal["fruit", "centre-pixel"] = "fruit"
+    min_range_m: Positive = 0.07
+    max_range_m: Positive = 2.0
+    max_hidden: Share = 0.9
+    max_risk: Share = 0.25  # of a position being off the fruit; lower refuses more
+    max_depth_lag_s: Positive = 0.04
+
+    def __post_init__(self) -> None:
+        if self.min_range_m >= self.max_range_m:
+            raise ValueError("`min_range_m` must be less than `max_range_m`")
+
+
+class Settings(Section, frozen=True):
+    camera: CameraSettings = CameraSettings()
+    detection: DetectionSettings = DetectionSettings()
+    localization: LocalizationSettings = LocalizationSettings()
