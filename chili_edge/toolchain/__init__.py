@@ -1,0 +1,1 @@
+"""The offline side: from a trained model to a checked engine."""

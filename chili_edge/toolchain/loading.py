@@ -1,0 +1,95 @@
+"""Reads whatever `build` is given as MODEL."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from chili_edge.child import call_in_child
+from chili_edge.detection.engine import (
+    PORTABLE_MODEL,
+    Precision,
+    advice_for_file,
+    read_manifest,
+    read_verified,
+)
+from chili_edge.errors import ChiliEdgeError, require_training
+from chili_edge.toolchain.layouts import unsupported
+from chili_edge.toolchain.model import PortableModel
+from chili_edge.toolchain.reference import RUNTIME_ERRORS
+from chili_edge.toolchain.surgery import portable_from_onnx
+
+DEFAULT_SIZE = (640, 384)
+MAX_MODEL_BYTES = 1 << 30
+_PYTORCH_SUFFIXES = (".pt", ".pth", ".pt2", ".safetensors")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A model, and what an earlier build of it had settled."""
+
+    name: str
+    model: PortableModel
+    size: tuple[int, int] = DEFAULT_SIZE
+    precision: Precision | None = None
+    check_images: list[np.ndarray] = field(default_factory=list)
+    ranges_are_trained: bool = False  # the weights were trained for them, so they must stay
+
+
+def load_origin(path: Path, size: tuple[int, int] | None) -> Origin:
+    if path.is_dir():
+        return _from_engine_folder(path)
+    if not path.is_file():
+        raise ChiliEdgeError(f"The model {path} does not exist.")
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise ChiliEdgeError(f"{path} is over the limit of 1 GB for a model.")
+    size = size or DEFAULT_SIZE
+    if path.suffix.lower() in _PYTORCH_SUFFIXES:
+        # In a child, so that PyTorch's memory is free again before TensorRT needs it.
+        graph = onnx.load_from_string(call_in_child("PyTorch", _convert_pytorch, path, size))
+        model = portable_from_onnx(graph, size)
+        name = path.parent.resolve().name if path.stem == "model" else path.stem
+        return Origin(name, model, ranges_are_trained=model.ranges is not None)
+    if path.suffix.lower() in (".engine", ".plan", ".trt"):
+        raise ChiliEdgeError(f"{path} is already compiled. {advice_for_file(path)}")
+    try:
+        graph = onnx.load(path, format="protobuf")
+        if not graph.graph.node or not graph.opset_import:
+            raise DecodeError("it holds no graph")
+    except (DecodeError, onnx.checker.ValidationError) as error:
+        raise ChiliEdgeError(f"{path} is not a whole ONNX file: {error}") from error
+    try:
+        return Origin(path.stem, portable_from_onnx(graph, size))
+    except (*RUNTIME_ERRORS, RuntimeError, onnx.shape_inference.InferenceError) as error:
+        raise unsupported(f"its graph does not run ({error})") from error
+
+
+def _convert_pytorch(path: Path, size: tuple[int, int]) -> bytes:
+    require_training("Reading a PyTorch model")
+    from chili_edge.training.importing.convert import portable_from_pytorch
+
+    return portable_from_pytorch(path, size).to_bytes()
+
+
+def _from_engine_folder(folder: Path) -> Origin:
+    manifest = read_manifest(folder)
+    graph = onnx.load_from_string(read_verified(folder, manifest, PORTABLE_MODEL))
+    images = [
+        np.asarray(
+            cv2.imdecode(
+                np.frombuffer(read_verified(folder, manifest, name), np.uint8), cv2.IMREAD_COLOR
+            )
+        )
+        for name in manifest.sha256
+        if name.endswith(".png")
+    ]
+    return Origin(
+        manifest.model,
+        portable_from_onnx(graph, manifest.size),
+        manifest.size,
+        manifest.precision,
+        images,
+    )

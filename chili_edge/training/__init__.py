@@ -1,0 +1,1 @@
+"""Training, in PyTorch. It needs the `train` extra."""

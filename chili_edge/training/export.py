@@ -1,0 +1,42 @@
+"""From a network to the portable ONNX that `build` works on."""
+
+import copy
+import io
+import warnings
+from dataclasses import replace
+
+import onnx
+import torch
+from torch import nn
+
+from chili_edge.toolchain.model import PortableModel
+from chili_edge.toolchain.surgery import portable_from_onnx
+from chili_edge.training.models.network import Network
+
+
+def portable_from_network(network: Network, size: tuple[int, int]) -> PortableModel:
+    network = copy.deepcopy(network).cpu().eval()
+    head = network.blueprint.head
+    stride = max(head.strides)
+    width, height = (
+        -(-side // stride) * stride for side in size
+    )  # `build` reports a size that is off
+    called: list[str] = []
+    for name, module in network.named_modules():
+        if isinstance(module, nn.Conv2d):
+            module.register_forward_pre_hook(lambda *_, name=name: called.append(name))  # type: ignore[misc]
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        example = (torch.zeros(1, 3, height, width),)
+        torch.onnx.export(network, example, file, opset_version=17, dynamo=False)  # type: ignore[arg-type]
+    graph = onnx.load_from_string(file.getvalue())
+    model = portable_from_onnx(graph, (width, height), head)
+    if not network.input_ranges:
+        return model
+    # The exporter lists convolutions in the order that they were called.
+    tensors = [node.input[0] for node in graph.graph.node if node.op_type == "Conv"]
+    ranges = {
+        tensor: network.input_ranges[name] for tensor, name in zip(tensors, called, strict=True)
+    }
+    return replace(model, ranges=ranges)

@@ -1,0 +1,1 @@
+"""Reads the PyTorch files of other tools, without running code that they name."""

@@ -1,0 +1,1 @@
+"""Detectors, assembled from shared blocks by a blueprint."""
