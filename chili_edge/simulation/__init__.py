@@ -1,0 +1,1 @@
+"""Rendered chili plants with known truth, seen by a simulated RealSense camera."""

@@ -1,0 +1,1 @@
+"""Trains the network that `chili_edge.locate` uses."""

@@ -1,0 +1,42 @@
+"""Keeps rendered samples on disk in shards, so that an interrupted run goes on where it stopped."""
+
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from chili_edge.datasets import Sample
+from chili_edge.files import replacing
+from chili_edge.images import read_image
+from chili_edge.training.locator.samples import render_samples
+
+SCENES_PER_SHARD = 50
+_SHARE_WITH_PHOTOS = 0.45
+
+
+def load_shards(folder: Path, numbers: range, photos: list[Sample]) -> dict[str, np.ndarray]:
+    """Render the shards that are missing. A shard's number is its seed."""
+    paths = {number: folder / f"shard-{number:04}.npz" for number in numbers}
+    for number, path in tqdm(paths.items(), "Rendering", unit="shard", disable=None):
+        if not path.exists():
+            with replacing(path) as file:
+                np.savez(file, allow_pickle=False, **_render_shard(number, photos))
+    return _stack([dict(np.load(path)) for path in paths.values()])
+
+
+def _render_shard(number: int, photos: list[Sample]) -> dict[str, np.ndarray]:
+    rng = np.random.default_rng(number)
+    photos = [sample for sample in photos if len(sample.classes)]
+    scenes = []
+    for _ in range(SCENES_PER_SHARD):
+        photo = None
+        if photos and rng.random() < _SHARE_WITH_PHOTOS:
+            sample = photos[rng.integers(len(photos))]
+            image = read_image(sample.image_path)
+            photo = image, sample.boxes_px(image)
+        scenes.append(render_samples(rng, photo, precise=number % 2 == 1))
+    return _stack(scenes)
+
+
+def _stack(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
