@@ -1,0 +1,3 @@
+from chili_edge.cli.main import main
+
+main()

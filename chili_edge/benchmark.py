@@ -1,0 +1,93 @@
+"""Times the pipeline on a source."""
+
+import os
+import platform
+import resource
+import time
+from collections import defaultdict
+from collections.abc import Callable, Generator
+from contextlib import closing
+from itertools import islice
+
+import msgspec
+import numpy as np
+
+from chili_edge.cpu import processor_name
+from chili_edge.errors import ChiliEdgeError
+from chili_edge.frame import Frame
+from chili_edge.pipeline import Pipeline
+from chili_edge.sources.source import Source
+
+WARM_UP_FRAMES = 20
+END_TO_END = "end to end"
+_MOST_EMPTY_FRAMES = 20
+
+
+class Timing(msgspec.Struct):
+    median_ms: float
+    p95_ms: float
+    p99_ms: float
+
+
+class Benchmark(msgspec.Struct):
+    engine: str
+    source: str
+    hardware: str
+    frames: int
+    targets_per_frame: float
+    stages: dict[str, Timing]
+    end_to_end: Timing  # from a frame in memory to its targets
+    fps: float
+    peak_memory_mb: float
+
+
+def run_benchmark(
+    pipeline: Pipeline, open_frames: Callable[[], Source], source: str, frames: int
+) -> Benchmark:
+    seconds: dict[str, list[float]] = defaultdict(list)
+    targets = 0
+    with closing(_endless(open_frames)) as stream:
+        for frame in islice(stream, WARM_UP_FRAMES):
+            pipeline.process(frame)
+        for frame in islice(stream, frames):
+            start_s = time.perf_counter()
+            targets += len(pipeline.process(frame).targets)
+            seconds[END_TO_END].append(time.perf_counter() - start_s)
+            for stage, spent_s in pipeline.stage_s.items():
+                seconds[stage].append(spent_s)
+    stages = {
+        name: Timing(*(np.percentile(s, [50, 95, 99]) * 1000).round(2).tolist())
+        for name, s in seconds.items()
+    }
+    end_to_end = stages.pop(END_TO_END)
+    return Benchmark(
+        engine=pipeline.engine,
+        source=source,
+        hardware=describe_hardware(),
+        frames=frames,
+        targets_per_frame=round(targets / frames, 1),
+        stages=stages,
+        end_to_end=end_to_end,
+        fps=round(frames / sum(seconds[END_TO_END]), 1),
+        peak_memory_mb=round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, 1),
+    )
+
+
+def describe_hardware() -> str:
+    return f"{processor_name()}, {len(os.sched_getaffinity(0))} cores, {platform.machine()}"
+
+
+def _endless(open_frames: Callable[[], Source]) -> Generator[Frame, None, None]:
+    """Files are played again as often as it takes."""
+    empty = 0
+    while empty < _MOST_EMPTY_FRAMES:
+        empty += 1
+        with open_frames() as source:
+            source.read_ahead = 0  # decoding must not compete with what is timed
+            for frame in source:
+                empty = empty + 1 if frame.color is None else 0
+                if frame.color is not None:
+                    yield frame
+                elif empty >= _MOST_EMPTY_FRAMES:
+                    break
+    raise ChiliEdgeError("The source gives no frames to time.")

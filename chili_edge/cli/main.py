@@ -1,0 +1,53 @@
+"""The `chili-edge` program: its commands, messages and exit statuses."""
+
+import logging
+import os
+import re
+import signal
+import sys
+from typing import NoReturn
+
+import typer
+
+from chili_edge.cli import build, evaluate, run, simulate
+from chili_edge.errors import ChiliEdgeError
+
+app = typer.Typer(
+    help="Finds chilies with a RealSense camera and tells an arm where they are.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (build.build, run.run, run.benchmark, evaluate.evaluate, simulate.simulate):
+    app.command()(command)
+
+
+class _PlainText(logging.Formatter):
+    """File and class names must not reach the terminal as control codes."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return re.sub(
+            r"[\x00-\x09\x0b-\x1f\x7f-\x9f]",
+            lambda match: repr(match[0])[1:-1],
+            super().format(record),
+        )
+
+
+def _terminate(number: int, _: object) -> NoReturn:
+    sys.exit(128 + number)  # unwinds, so that cameras stop and files close
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainText())
+    log = logging.getLogger("chili_edge")
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, _terminate)
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # we name a bad file ourselves
+    try:
+        app()
+    except (ChiliEdgeError, OSError) as error:
+        log.error("Error: %s", error)
+        sys.exit(1)

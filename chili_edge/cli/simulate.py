@@ -1,0 +1,18 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+
+def simulate(
+    folder: Annotated[Path, Argument(help="A new folder.")],
+    frames: Annotated[int, Option(min=1, max=100_000)] = 60,
+    seed: Annotated[int, Option(min=0)] = 0,
+    step_mm: Annotated[
+        float, Option(min=0, max=10_000, help="How far the camera moves between frames.")
+    ] = 10,
+) -> None:
+    """Write a simulated pass along a row as an RGB-D folder with 3D truth."""
+    from chili_edge.simulation.row_pass import RowPass
+
+    RowPass(seed, step_mm / 1000).write(folder, frames)

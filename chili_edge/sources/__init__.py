@@ -1,0 +1,1 @@
+"""Cameras and files, as streams of frames."""

@@ -1,0 +1,42 @@
+"""`--camera sim`: a simulated D455 that moves along an endless row at 30 frames a second."""
+
+import time
+from collections.abc import Generator
+
+import cv2
+
+from chili_edge.frame import Frame
+from chili_edge.simulation.loop import FRAMES_PER_LAP, rendered_lap
+from chili_edge.simulation.row_pass import RowPass
+from chili_edge.sources.source import Source
+
+
+class SimulatedCamera(Source):
+    """Decodes each frame on request, so it takes no processor time from the pipeline."""
+
+    live = True
+
+    def __init__(self, seed: int) -> None:
+        super().__init__()
+        self._lap = rendered_lap(seed)
+
+    def _read(self) -> Generator[Frame, None, None]:
+        camera, period_s = RowPass.camera, 1 / RowPass.fps
+        start_s, start_unix_s = time.perf_counter(), time.time()
+        index, tick = 0, -1
+        while True:
+            due = max(tick + 1, int((time.perf_counter() - start_s) / period_s))
+            self.dropped += due - tick - 1
+            tick = due
+            jpeg, depth = self._lap[tick % FRAMES_PER_LAP]
+            color, depth = cv2.imdecode(jpeg, cv2.IMREAD_COLOR), depth.copy()
+            time.sleep(max(0.0, start_s + tick * period_s - time.perf_counter()))
+            yield Frame(
+                color,
+                depth,
+                camera,
+                index,
+                timestamp=start_unix_s + tick * period_s,
+                clock="camera",
+            )
+            index += 1

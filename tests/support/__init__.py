@@ -1,0 +1,1 @@
+"""Generated models, stand-ins for hardware, and references."""
