@@ -5,11 +5,21 @@ import numpy as np
 import pytest
 
 from chili_edge import ChiliEdgeError
-from chili_edge.datasets import read_dataset
+from chili_edge.datasets.reading import read_dataset
 from chili_edge.results import Detections
 from chili_edge.toolchain.accuracy import measure_accuracy
 
 LABEL = "0 0.25 0.5 0.3 0.4\n0 0.8 0.5 0.2 0.2\n"
+VOC = """<annotation><path>D:/gone/a.jpg</path><size><width>200</width><height>100</height></size>
+<object><name>辣椒</name><bndbox><xmin>20</xmin><ymin>30</ymin><xmax>80</xmax><ymax>70</ymax></bndbox>
+</object><object><name>辣椒</name>
+<bndbox><xmin>140</xmin><ymin>40</ymin><xmax>180</xmax><ymax>60.0</ymax></bndbox></object>
+</annotation>"""
+COCO = """{"images": [{"id": 7, "file_name": "a.jpg", "width": 200, "height": 100}],
+"categories": [{"id": 0, "name": "pods", "supercategory": "none"},
+               {"id": 1, "name": "chili", "supercategory": "pods"}],
+"annotations": [{"image_id": 7, "category_id": 1, "bbox": [20, 30, 60, 40], "iscrowd": 0},
+                {"image_id": 7, "category_id": 1, "bbox": [140, 40, 40, 20]}]}"""
 BOXES = [[0.1, 0.3, 0.4, 0.7], [0.7, 0.4, 0.9, 0.6]]
 
 
@@ -57,13 +67,58 @@ def plain(label=LABEL, names="[chili]"):
             "set/v.txt": "data/images/Validation/a.jpg",
             "set/data.yaml": "Validation: v.txt\nnames: {0: chili}",
         },
+        {
+            "set/JPEGImages/a.jpg": None,
+            "set/JPEGImages/b.jpg": None,
+            "set/Annotations/a.xml": VOC,
+            "set/ImageSets/Main/val.txt": "a\r\n",
+        },
+        {"set/valid/a.jpg": None, "set/valid/a.xml": VOC.replace(">200<", ">0<")},
+        {"set/valid/a.jpg": None, "set/valid/_annotations.coco.json": COCO},
+        {"set/val2017/a.jpg": None, "set/annotations/instances_val2017.json": COCO},
     ],
-    ids=["Roboflow", "Windows, stale paths", "LabelImg, polygons", "CVAT"],
+    ids=[
+        "Roboflow",
+        "Windows, stale paths",
+        "LabelImg, polygons",
+        "CVAT",
+        "VOC",
+        "LabelImg VOC",
+        "Roboflow COCO",
+        "COCO",
+    ],
 )
 def test_data_sets_as_tools_write_them(files):
     write(files)
     (sample,) = read_dataset(Path("set"), "val").samples
     np.testing.assert_allclose(sample.boxes_unit, BOXES)
+    assert sample.classes.tolist() == [0, 0]
+
+
+def test_a_folder_without_splits_is_split_without_overlap():
+    write(
+        {f"set/{n}.{kind}": text for n in range(30) for kind, text in (("jpg", None), ("xml", VOC))}
+    )
+    train, val = (
+        {s.image_path for s in read_dataset(Path("set"), split).samples}
+        for split in ("train", "val")
+    )
+    assert (len(train | val), train & val) == (30, set())
+    assert 2 < len(val) < 12
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "place"),
+    [
+        ("a.xml", VOC.replace("140", "abc"), r"a\.xml, line 3"),
+        ("a.xml", VOC[:-5], r"a\.xml, line 5"),
+        ("_annotations.coco.json", COCO.replace("140", "900"), r"annotations\[1\].*not inside"),
+    ],
+)
+def test_bad_voc_and_coco_labels_name_their_place(name, text, place):
+    write({"set/val/a.jpg": None, f"set/val/{name}": text})
+    with pytest.raises(ChiliEdgeError, match=place):
+        read_dataset(Path("set"), "val")
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from chili_edge.datasets import Sample
+from chili_edge.datasets.dataset import Sample
 from chili_edge.files import replacing
 from chili_edge.images import read_image
 from chili_edge.training.locator.samples import render_samples

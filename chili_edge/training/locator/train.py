@@ -7,7 +7,7 @@ import onnx
 import torch
 from torch import Tensor
 
-from chili_edge.datasets import Sample
+from chili_edge.datasets.dataset import Sample
 from chili_edge.files import replacing
 from chili_edge.localization import estimates as e
 from chili_edge.training.locator.augment import augment

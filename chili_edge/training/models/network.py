@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping
 
+import msgspec
 import torch
 from torch import Tensor, nn
 
+from chili_edge.detection.head import Head
 from chili_edge.training.models import blocks, chili_modules
 from chili_edge.training.models.blueprint import Blueprint, Layer
 
@@ -27,13 +29,8 @@ class Network(nn.Module):
             module, width = _make(layer, [widths[n] for n in layer.inputs] if widths else [3])
             self.layers.append(module)
             widths.append(width)
-        for unit in self.modules():
-            if (
-                isinstance(unit, blocks.ConvUnit)
-                and blueprint.activation == "relu"
-                and isinstance(unit.activation, nn.SiLU)
-            ):
-                unit.activation = nn.ReLU(inplace=True)
+        if blueprint.activation == "relu":
+            self.use_relu()
         self.heads = nn.ModuleList(self._head(widths[n]) for n in blueprint.outputs)
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -53,6 +50,18 @@ class Network(nn.Module):
                 module.in_channels = module.weight.shape[1] * module.groups
             elif isinstance(module, nn.BatchNorm2d):
                 module.num_features = len(module.weight)
+
+    def use_relu(self) -> None:
+        self.blueprint = msgspec.structs.replace(self.blueprint, activation="relu")
+        for unit in self.modules():
+            if isinstance(unit, blocks.ConvUnit) and isinstance(unit.activation, nn.SiLU):
+                unit.activation = nn.ReLU(inplace=True)
+
+    def replace_head(self, head: Head) -> None:
+        self.blueprint = msgspec.structs.replace(self.blueprint, head=head)
+        self.heads = nn.ModuleList(
+            self._head(old.get_parameter("weight").shape[1]) for old in self.heads
+        )
 
     def _head(self, width: int) -> nn.Conv2d:
         head = self.blueprint.head

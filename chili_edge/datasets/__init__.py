@@ -1,0 +1,1 @@
+"""Labelled photos, in the YOLO, Pascal VOC and COCO formats."""

@@ -1,0 +1,96 @@
+"""COCO labels: one JSON file for each split."""
+
+from pathlib import Path
+
+import msgspec
+
+from chili_edge.datasets.dataset import Dataset, Sample, unit_box
+from chili_edge.datasets.paths import resolve
+from chili_edge.errors import ChiliEdgeError
+from chili_edge.files import read_json
+
+
+class _Image(msgspec.Struct):
+    id: int | str
+    file_name: str
+    width: float
+    height: float
+
+
+class _Annotation(msgspec.Struct):
+    image_id: int | str
+    category_id: int
+    bbox: tuple[float, float, float, float]
+    iscrowd: bool = False
+
+
+class _Category(msgspec.Struct):
+    id: int
+    name: str
+    supercategory: str | None = None
+
+
+class _File(msgspec.Struct):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
+def find_coco_file(root: Path, splits: list[str]) -> Path | None:
+    patterns = (
+        "{}/_annotations.coco.json",
+        "annotations/instances_{}*.json",
+        "annotations/{}*.json",
+        "{}.json",
+    )
+    return next(
+        (
+            p
+            for split in splits
+            for pattern in patterns
+            for p in sorted(root.glob(pattern.format(split)))
+        ),
+        None,
+    )
+
+
+def read_coco(root: Path, path: Path) -> Dataset:
+    content = read_json(path, _File)
+    # Roboflow lists the project itself first, as the parent of the real classes.
+    used, parents = (
+        {a.category_id for a in content.annotations},
+        {c.supercategory for c in content.categories},
+    )
+    categories = [
+        c
+        for c in content.categories
+        if c.id in used or not (c.supercategory == "none" and c.name in parents)
+    ]
+    class_of = {c.id: number for number, c in enumerate(sorted(categories, key=lambda c: c.id))}
+    images = {image.id: image for image in content.images}
+    rows: dict[int | str, list[list[float]]] = {key: [] for key in images}
+    for number, box in enumerate(content.annotations):
+        x, y, width, height = box.bbox
+        try:
+            image = images[box.image_id]
+            row = [
+                class_of[box.category_id],
+                *unit_box([x, y, x + width, y + height], image.width, image.height),
+            ]
+        except (KeyError, ValueError) as error:
+            cause = (
+                f"no image or category has the id {error}" if isinstance(error, KeyError) else error
+            )
+            raise ChiliEdgeError(f"{path}, annotations[{number}]: {cause}.") from error
+        if not box.iscrowd:
+            rows[image.id].append(row)
+    split = path.stem.removeprefix("instances_")
+    folder = next(
+        (f for f in (root / split, root / "images" / split, root / "images") if f.is_dir()),
+        path.parent,
+    )
+    samples = [
+        Sample.of(resolve(folder, root, image.file_name), rows[key])
+        for key, image in images.items()
+    ]
+    return Dataset(tuple(c.name for c in sorted(categories, key=lambda c: c.id)), samples)

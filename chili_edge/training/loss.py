@@ -1,0 +1,146 @@
+"""Detection losses for both forms of head, and GNPD's distillation."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, one_hot
+
+from chili_edge.detection.head import Head
+
+_ANCHOR_RATIO = 4  # a row can stretch its anchor by at most this
+_OBJECTNESS_GAIN_BY_LEVEL = (4.0, 1.0, 0.4, 0.1)
+_ROWS_PER_BOX = 10
+_SMALLEST_REACH_PX = 6  # so that a thin pod between two columns of cells still has rows
+
+
+def box_iou(a: Tensor, b: Tensor) -> Tensor:
+    both = (torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(
+        min=0
+    )
+    overlap = both[..., 0] * both[..., 1]
+    return overlap / (_area(a) + _area(b) - overlap + 1e-7)
+
+
+def complete_iou_loss(boxes: Tensor, truth: Tensor, alpha: float = 1) -> Tensor:
+    """CIoU. With `alpha` above 1 it is Alpha-CIoU (He, 2021): each term is raised to that power."""
+    iou = box_iou(boxes, truth)
+    hull = torch.maximum(boxes[:, 2:], truth[:, 2:]) - torch.minimum(boxes[:, :2], truth[:, :2])
+    apart = (boxes[:, :2] + boxes[:, 2:] - truth[:, :2] - truth[:, 2:]) / 2
+    distance = apart.square().sum(dim=1) / (hull.square().sum(dim=1) + 1e-7)
+    slopes = [torch.atan2(*(b[:, 2:] - b[:, :2]).clamp(min=1e-3).T) for b in (boxes, truth)]
+    shape = (2 / math.pi * (slopes[0] - slopes[1])).square()
+    shape = shape * (shape / (1 - iou + shape + 1e-7)).detach()
+    return 1 - iou**alpha + distance**alpha + shape**alpha
+
+
+def decode_rows(rows: Tensor, priors: Tensor, head: Head) -> Tensor:
+    """The differentiable twin of `detection.decode.decode_boxes`, for heads with one bin."""
+    centres, strides = priors[..., :2], priors[..., 2:3]
+    if not head.anchors_px:
+        return torch.cat(
+            [centres - rows[..., :2] * strides, centres + rows[..., 2:4] * strides], dim=-1
+        )
+    doubled = 2 * rows[..., :4].sigmoid()
+    centres = centres + (doubled[..., :2] - 1) * strides
+    half = doubled[..., 2:].square() * priors[..., 3:] / 2
+    return torch.cat([centres - half, centres + half], dim=-1)
+
+
+def detection_loss(
+    rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alpha: float
+) -> Tensor:
+    """`labels` is batch x boxes x (class, x0, y0, x1, y1), padded with class -1."""
+    return (_anchored_loss if head.anchors_px else _aligned_loss)(rows, labels, priors, head, alpha)
+
+
+def distillation_loss(rows: Tensor, teacher: Tensor, head: Head) -> Tensor:
+    """The teacher's terms in GNPD's equations 2 to 5: L2 on objectness everywhere, and on classes
+    and boxes in proportion to the teacher's objectness, so that background teaches neither."""
+    if head.anchors_px:
+        errors = (rows.sigmoid() - teacher.sigmoid()).square()
+        objectness = teacher[..., 4].sigmoid()
+        everywhere, scaled = errors[..., 4], errors[..., :4].sum(dim=2) + errors[..., 5:].sum(dim=2)
+    else:  # the class scores play the part of objectness
+        objectness = teacher[..., 4:].sigmoid().amax(dim=2)
+        everywhere = (rows[..., 4:].sigmoid() - teacher[..., 4:].sigmoid()).square().sum(dim=2)
+        scaled = (
+            ((rows[..., :4] - teacher[..., :4]) / (teacher[..., :4].abs() + 1)).square().sum(dim=2)
+        )
+    return (everywhere + objectness * scaled).sum() / objectness.sum().clamp(min=1)
+
+
+def _area(boxes: Tensor) -> Tensor:
+    return (boxes[..., 2] - boxes[..., 0]).clamp(min=0) * (boxes[..., 3] - boxes[..., 1]).clamp(
+        min=0
+    )
+
+
+def _offsets_and_sizes(labels: Tensor, priors: Tensor) -> tuple[Tensor, Tensor]:
+    """From each box's centre to each row's cell, and each box's size: batch x boxes x rows x 2."""
+    low, high = labels[:, :, None, 1:3], labels[:, :, None, 3:5]
+    return (priors[:, :2] - (low + high) / 2).abs(), high - low
+
+
+def _anchored_loss(
+    rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alpha: float
+) -> Tensor:
+    """YOLOv5's: a box trains the anchors of its shape in its own cell and the two nearest."""
+    offsets, sizes = _offsets_and_sizes(labels, priors)
+    cells = offsets / priors[:, 2:3]
+    near = (cells.amin(dim=3) <= 0.5) & (cells.amax(dim=3) < 1)
+    fits = (sizes / priors[:, 3:]).log().abs().amax(dim=3) < math.log(_ANCHOR_RATIO)
+    image, box, row = (near & fits & (labels[..., :1] >= 0)).nonzero().T
+    chosen, truth = rows[image, row], labels[image, box]
+    boxes = decode_rows(chosen, priors[row], head)
+
+    quality = box_iou(boxes.detach(), truth[:, 1:])
+    wanted = rows.new_zeros(rows.shape[0] * rows.shape[1]).scatter_reduce(
+        0, image * rows.shape[1] + row, quality, "amax"
+    )
+    objectness = binary_cross_entropy_with_logits(
+        rows[..., 4], wanted.view(len(rows), -1), reduction="none"
+    )
+    levels = zip(head.strides, _OBJECTNESS_GAIN_BY_LEVEL, strict=False)
+    objectness_loss = sum(
+        gain * objectness[:, priors[:, 2] == stride].mean() for stride, gain in levels
+    )
+    classes = one_hot(truth[:, 0].long(), len(head.names)).float()
+    class_loss = binary_cross_entropy_with_logits(chosen[:, 5:], classes, reduction="sum") / len(
+        head.names
+    )
+    box_loss = complete_iou_loss(boxes, truth[:, 1:], alpha).sum()
+    return 20 * objectness_loss + (box_loss + 0.5 * class_loss) / max(len(row), 1)
+
+
+def _aligned_loss(rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alpha: float) -> Tensor:
+    """Task-aligned (Feng, 2021): a box trains the rows inside it that already predict it best."""
+    boxes, logits = decode_rows(rows, priors, head), rows[..., 4:]
+    with torch.no_grad():
+        offsets, sizes = _offsets_and_sizes(labels, priors)
+        inside = (offsets < (sizes / 2).clamp(min=_SMALLEST_REACH_PX)).all(dim=3) & (
+            labels[..., :1] >= 0
+        )
+        image, box, row = inside.nonzero().T
+        iou = rows.new_zeros(inside.shape)
+        iou[image, box, row] = box_iou(boxes[image, row], labels[image, box, 1:]).clamp(min=1e-3)
+        fit = torch.zeros_like(iou)
+        fit[image, box, row] = (
+            logits[image, row, labels[image, box, 0].long()].sigmoid().sqrt()
+            * iou[image, box, row] ** 4
+        )
+        picked = (fit >= fit.topk(_ROWS_PER_BOX).values[..., -1:]) & inside
+        picked &= iou >= (iou * picked).amax(
+            dim=1, keepdim=True
+        )  # a contested row goes to its best box
+        fit, iou = fit * picked, iou * picked
+        quality = (
+            fit / fit.amax(dim=2, keepdim=True).clamp(min=1e-30) * iou.amax(dim=2, keepdim=True)
+        )[picked]
+        image, box, row = picked.nonzero().T
+        truth = labels[image, box]
+        wanted = torch.zeros_like(logits)
+        wanted[image, row, truth[:, 0].long()] = quality
+    class_loss = binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
+    box_loss = (complete_iou_loss(boxes[image, row], truth[:, 1:], alpha) * quality).sum()
+    return (class_loss + 4 * box_loss) / quality.sum().clamp(min=1)

@@ -1,0 +1,127 @@
+"""`chili-edge train`: choose the network and its start, and fit it."""
+
+import logging
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import torch
+
+from chili_edge.bundled import BUNDLED_CHECKPOINT
+from chili_edge.datasets.reading import read_dataset
+from chili_edge.detection.head import Head
+from chili_edge.errors import ChiliEdgeError
+from chili_edge.training.anchors import kmeans_anchors
+from chili_edge.training.devices import join_workers
+from chili_edge.training.importing.convert import load_trainable
+from chili_edge.training.models.architectures import CHILI_MODULES, STRIDES, mobile, yolov5
+from chili_edge.training.models.blueprint import Blueprint
+from chili_edge.training.models.network import Network
+from chili_edge.training.pretrained import load_imagenet_backbone
+from chili_edge.training.rendered import rendered_source
+from chili_edge.training.trainer import MODEL_FILE, Lessons, Schedule, fit
+
+log = logging.getLogger(__name__)
+
+_WIDTHS = {"yolov5n": 0.25, "yolov5s": 0.5, "yolo-chili": 0.5, "gn-yolov5s": 0.5}
+_ALPHA_IOU = 3
+_RENDERED_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Design:
+    architecture: str | None = None  # None keeps the start's
+    start: str | None = None  # a checkpoint's path, bundled, imagenet or scratch
+    width: float | None = None
+    without: Collection[str] = ()
+
+
+def read_lessons(data: Path) -> Lessons:
+    training, validation = read_dataset(data, "train"), read_dataset(data, "val")
+    classes = [sample.classes.max() for sample in training.samples if len(sample.classes)]
+    if not classes:
+        raise ChiliEdgeError(f"The train split of {data} has no labelled boxes.")
+    numbered = tuple(f"class{n}" for n in range(max(classes) + 1)) if max(classes) else ("chili",)
+    return Lessons(replace(training, names=training.names or numbered), validation)
+
+
+def train(
+    data: Path, design: Design, schedule: Schedule, output: Path, rendered_frames: int = 0
+) -> Path:
+    lessons = read_lessons(data)
+    if rendered_frames:
+        if len(lessons.training.names) > 1:
+            raise ChiliEdgeError(
+                "Rendered fruit has one class, so --rendered needs a data set with one class."
+            )
+        lessons = replace(
+            lessons, extra=[rendered_source(output / "rendered", rendered_frames, _RENDERED_SHARE)]
+        )
+    if design.architecture == "yolo-chili" and schedule.iou_alpha is None:
+        schedule = msgspec.structs.replace(schedule, iou_alpha=_ALPHA_IOU)
+    torch.manual_seed(schedule.seed)
+    network = starting_network(design, lessons, schedule.size)
+    with join_workers() as worker:
+        fit(network, lessons, schedule, output, worker)
+    return output / MODEL_FILE
+
+
+def starting_network(design: Design, lessons: Lessons, size: int) -> Network:
+    is_mobile = design.architecture in (None, "mobile")
+    start = design.start or ("bundled" if is_mobile else "scratch")
+    if unknown := set(design.without) - set(
+        CHILI_MODULES if design.architecture == "yolo-chili" else ()
+    ):
+        raise ChiliEdgeError(
+            f"Only yolo-chili can go without a module ({', '.join(CHILI_MODULES)}); got "
+            f"{sorted(unknown)}."
+        )
+    if design.width and is_mobile:
+        raise ChiliEdgeError("--width applies to the YOLOv5 family. Name one with --architecture.")
+    if start in ("imagenet", "scratch"):
+        network = Network(_blueprint(design, lessons, size))
+        if start == "imagenet" and not is_mobile:
+            raise ChiliEdgeError("ImageNet weights exist only for the mobile architecture.")
+        if start == "imagenet":
+            load_imagenet_backbone(network)
+        return network
+
+    source = load_trainable(BUNDLED_CHECKPOINT if start == "bundled" else Path(start))
+    if design.architecture:
+        return _transfer(source, Network(_blueprint(design, lessons, size)))
+    head = msgspec.structs.replace(source.blueprint.head, names=lessons.training.names)
+    if len(head.names) != len(source.blueprint.head.names):
+        source.replace_head(head)
+    source.blueprint = msgspec.structs.replace(source.blueprint, head=head)
+    source.input_ranges = {}  # they do not survive further training in float
+    return source
+
+
+def _blueprint(design: Design, lessons: Lessons, size: int) -> Blueprint:
+    name, names = design.architecture, lessons.training.names
+    if name is None or name == "mobile":
+        return mobile(Head(names, STRIDES))
+    head = Head(names, STRIDES, kmeans_anchors(lessons.training, size))
+    modules = set(CHILI_MODULES) - set(design.without) if name == "yolo-chili" else set()
+    return yolov5(
+        name, head, design.width or _WIDTHS[name], ghost=name == "gn-yolov5s", modules=modules
+    )
+
+
+def _transfer(source: Network, network: Network) -> Network:
+    own = network.state_dict()
+    fitting = {
+        name: t
+        for name, t in source.state_dict().items()
+        if name in own and own[name].shape == t.shape
+    }
+    share = sum(t.numel() for t in fitting.values()) / sum(t.numel() for t in own.values())
+    if share < 0.1:
+        raise ChiliEdgeError(
+            f"The start ({source.blueprint.architecture}) has almost no layer that fits "
+            "this architecture and width."
+        )
+    log.info("%.0f%% of the weights come from the start.", 100 * share)
+    network.load_state_dict(fitting, strict=False)
+    return network
