@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from chili_edge.camera import CameraModel as CameraModel
     from chili_edge.camera import Lens as Lens
     from chili_edge.camera import Pose as Pose
+    from chili_edge.config import read_config as read_config
     from chili_edge.errors import ChiliEdgeError as ChiliEdgeError
     from chili_edge.frame import Frame as Frame
     from chili_edge.localization.locate import locate as locate
     from chili_edge.pipeline import Pipeline as Pipeline
+    from chili_edge.recording.recorder import Recorder as Recorder
     from chili_edge.results import Location as Location
     from chili_edge.results import Result as Result
     from chili_edge.results import Target as Target
@@ -31,8 +33,10 @@ _HOMES = {
     "Location": "results",
     "Pipeline": "pipeline",
     "Pose": "camera",
+    "Recorder": "recording.recorder",
     "Result": "results",
     "Target": "results",
+    "read_config": "config",
     "locate": "localization.locate",
     "open_source": "sources.opening",
 }

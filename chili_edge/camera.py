@@ -1,5 +1,6 @@
 """The camera model. Its fields are those of an RGB-D folder's camera.json."""
 
+import math
 from typing import Annotated
 
 import cv2
@@ -29,6 +30,10 @@ class Lens(msgspec.Struct, frozen=True, omit_defaults=True):
     cx: float
     cy: float
     distortion: tuple[float, float, float, float, float] = (0.0, 0.0, 0.0, 0.0, 0.0)
+
+    def __post_init__(self) -> None:
+        if not math.isfinite(self.fx + self.fy + self.cx + self.cy + sum(self.distortion)):
+            raise ValueError("a lens's value is not finite")
 
     def pixels_from_rays(self, rays: np.ndarray) -> np.ndarray:
         if any(self.distortion):
@@ -68,11 +73,33 @@ class Pose(msgspec.Struct, frozen=True):
         matrix = np.array(self.rotation)
         if not np.allclose(matrix @ matrix.T, np.eye(3), atol=2e-3) or np.linalg.det(matrix) < 0:
             raise ValueError("`rotation` is not a rotation matrix")
+        if not np.isfinite(self.translation).all():
+            raise ValueError("`translation` is not finite")
 
     @classmethod
     def of(cls, rotation: ArrayLike, translation_m: ArrayLike) -> "Pose":
         x, y, z = map(tuple, np.asarray(rotation, float).tolist())
         return cls((x, y, z), tuple(np.ravel(translation_m).astype(float).tolist()))
+
+    @classmethod
+    def from_matrix(cls, matrix: ArrayLike) -> "Pose":
+        values = np.asarray(matrix, float)
+        if values.shape != (4, 4) or not np.allclose(values[3], (0, 0, 0, 1)):
+            raise ValueError("a pose is a 4 x 4 matrix whose last row is 0, 0, 0, 1")
+        return cls.of(values[:3, :3], values[:3, 3])
+
+    @classmethod
+    def from_quaternion(cls, xyzw: ArrayLike, translation_m: ArrayLike) -> "Pose":
+        *vector, w = np.asarray(xyzw, float) / np.linalg.norm(np.asarray(xyzw))
+        cross = np.cross(np.eye(3), vector)
+        return cls.of(np.eye(3) + 2 * w * cross + 2 * cross @ cross, translation_m)
+
+    @property
+    def matrix(self) -> np.ndarray:
+        return np.vstack([np.c_[self.rotation, self.translation], (0, 0, 0, 1)])
+
+    def __matmul__(self, inner: "Pose") -> "Pose":
+        return Pose.from_matrix(self.matrix @ inner.matrix)
 
 
 class CameraModel(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -104,3 +131,8 @@ class CameraModel(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 _ALIGNED = Pose()
+
+
+def same_serial(first: str | int | None, second: str | int | None) -> bool:
+    """A serial number that was written as a number has lost its leading zeros."""
+    return str(first).lstrip("0") == str(second).lstrip("0")

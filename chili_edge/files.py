@@ -18,6 +18,10 @@ _AT_FDCWD = -100
 _RENAME_EXCHANGE = 2
 
 
+class Versioned(msgspec.Struct, frozen=True):
+    format_version: int
+
+
 def read_text(path: Path) -> str:
     try:
         return path.read_text("utf-8-sig")
@@ -32,6 +36,12 @@ def read_json(path: Path, kind: type[T]) -> T:
         return msgspec.json.decode(read_text(path), type=kind, strict=False)
     except msgspec.DecodeError as error:
         raise ChiliEdgeError(f"{path} is not valid: {error}.") from error
+
+
+def read_versioned(path: Path, kind: type[T], newest: int) -> T:
+    """The version comes first, because a newer file may differ in any other way."""
+    check_version(path, read_json(path, Versioned).format_version, newest)
+    return read_json(path, kind)
 
 
 def write_json(path: Path, value: object) -> None:

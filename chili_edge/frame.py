@@ -1,11 +1,11 @@
 """What a source hands to the pipeline."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from chili_edge.camera import CameraModel, Lens
+from chili_edge.camera import CameraModel, Lens, Pose
 from chili_edge.errors import ChiliEdgeError
 
 OK = "ok"
@@ -32,6 +32,8 @@ class Frame:
     depth_lag_s: float = 0.0  # the depth's capture time less the colour's
     continuous: bool = True  # False for photos that have nothing to do with each other
     status: str = OK
+    camera_pose: Pose | None = None  # in the robot's base frame, at the time of capture
+    flange_pose: Pose | None = None  # likewise, for a camera on the arm with a hand-eye calibration
     captured_at_s: float = field(default_factory=time.perf_counter)  # latency counts from here
 
     def __post_init__(self) -> None:
@@ -44,6 +46,8 @@ class Frame:
             )
         if max(self.color.shape) > MAX_IMAGE_SIDE_PX:
             raise self._refusal(f"the image is over {MAX_IMAGE_SIDE_PX} px long; scale it down")
+        if self.camera is not None:
+            self._check_size("colour", self.color, self.camera.color)
         if self.depth is None:
             return
         if self.camera is None:
@@ -52,8 +56,20 @@ class Frame:
             raise self._refusal(
                 f"depth must be one 16-bit channel, not {self.depth.shape} {self.depth.dtype}"
             )
-        self._check_size("colour", self.color, self.camera.color)
         self._check_size("depth", self.depth, self.camera.depth_lens)
+
+    def with_pose(
+        self, *, camera: Pose | np.ndarray | None = None, flange: Pose | np.ndarray | None = None
+    ) -> "Frame":
+        """A copy that knows where it was taken. An array is a 4 x 4 matrix, in metres."""
+        try:
+            camera, flange = (
+                p if p is None or isinstance(p, Pose) else Pose.from_matrix(p)
+                for p in (camera, flange)
+            )
+        except ValueError as error:
+            raise self._refusal(str(error)) from error
+        return replace(self, camera_pose=camera, flange_pose=flange)
 
     def _check_size(self, kind: str, image: np.ndarray, lens: Lens) -> None:
         height, width = image.shape[:2]

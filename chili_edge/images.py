@@ -3,15 +3,19 @@
 from pathlib import Path
 
 import cv2
+import imagesize
 import numpy as np
 from natsort import natsorted
 
 from chili_edge.errors import ChiliEdgeError
+from chili_edge.frame import MAX_IMAGE_SIDE_PX
 
+_MAX_PIXELS = 250 * 10**6
 IMAGE_SUFFIXES = {
     ".avif",
     ".bmp",
     ".gif",
+    ".heic",  # OpenCV cannot read it, but a phone's photos must not be passed over in silence
     ".jfif",
     ".jp2",
     ".jpe",
@@ -39,14 +43,35 @@ def list_images(folder: Path, *, recursive: bool = False) -> list[Path]:
     return natsorted((p for p in paths if is_image(p) and not p.is_dir()), key=str)
 
 
-def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> np.ndarray:
-    """By default upright 8-bit BGR, whatever the file's mode, bit depth and EXIF rotation."""
+def _refuse_if_huge(path: Path) -> None:
+    """From the header, because a file of a few kilobytes can decode to gigabytes."""
+    width, height = imagesize.get(path.absolute())
+    if max(width, height) > MAX_IMAGE_SIDE_PX or width * height > _MAX_PIXELS:
+        raise ChiliEdgeError(
+            f"{path} is {width}x{height}, over the limit of {MAX_IMAGE_SIDE_PX} px a side and "
+            f"{_MAX_PIXELS // 10**6} megapixels. Scale it down."
+        )
+
+
+def read_image(path: Path) -> np.ndarray:
+    """Upright 8-bit BGR, whatever the file's mode, bit depth and EXIF rotation."""
+    image = decode_file(path, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+    if image.dtype == np.uint8:
+        return image
+    white = 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
+    return cv2.convertScaleAbs(image, alpha=255 / white)
+
+
+def decode_file(path: Path, flags: int = cv2.IMREAD_UNCHANGED) -> np.ndarray:
     try:
+        _refuse_if_huge(path)
         image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
     except OSError as error:
         raise ChiliEdgeError(f"Cannot read {path}: {error.strerror}.") from error
     except cv2.error:
         image = None
     if image is None:
-        raise ChiliEdgeError(f"Cannot read {path}: it is damaged, too large or not an image.")
+        raise ChiliEdgeError(
+            f"Cannot read {path}: it is damaged, or not in a format that OpenCV reads."
+        )
     return image

@@ -1,63 +1,89 @@
 """`chili_edge.Pipeline`: frames in, targets out."""
 
 import os
+import threading
 import time
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import asdict
 
+from chili_edge.config import read_config
 from chili_edge.detection.engine import open_detector
+from chili_edge.errors import ChiliEdgeError
 from chili_edge.frame import Frame
 from chili_edge.localization.locate import locate
 from chili_edge.results import Result, Target
+from chili_edge.robot.placement import Mount, Placement
 from chili_edge.settings import Settings, overridden
+from chili_edge.tracking.ranking import ranked
+from chili_edge.tracking.tracker import Tracker
 
 
 class Pipeline:
-    """Close it, best by `with`. Without `engine`, it takes the one last built into ./engines."""
+    """Close it, best by `with`. Any thread may call it; calls take turns.
+
+    Without `engine`, it takes the one last built into ./engines. `config` is a TOML file's path.
+    """
 
     def __init__(
         self,
         engine: str | os.PathLike[str] | None = None,
-        settings: Settings | None = None,
+        config: Settings | str | os.PathLike[str] | None = None,
         *,
         confidence: float | None = None,
     ) -> None:
-        self.settings = settings = settings or Settings()
+        self.settings = settings = config if isinstance(config, Settings) else read_config(config)
         self._detection = overridden(settings.detection, confidence=confidence)
-        self._detector, self.engine = open_detector(Path(engine) if engine else None)
+        self._mount, self._tracker = Mount(settings), Tracker(settings.tracking)
+        self._frame_id: str | None = None
+        self._lock = threading.Lock()
         self.stage_s: dict[str, float] = {}  # of the last frame that had pixels
+        self._detector, self.engine = open_detector(Path(engine) if engine else None)
+        if unknown := set(settings.picking.classes) - set(self._detector.head.names):
+            self.close()
+            raise ChiliEdgeError(
+                f"`picking.classes` names {sorted(unknown)}, but the engine finds "
+                f"{list(self._detector.head.names)}."
+            )
 
     def process(self, frame: Frame) -> Result:
-        targets = self._find(frame)
+        with self._lock:
+            placement = self._mount.place(frame)
+            if frame.color is None and self._frame_id:
+                placement = Placement(self._frame_id)  # what is remembered stays where it was
+            targets = self._find(frame, placement)
+            found_s = time.perf_counter()
+            remembered: list[Target] = []
+            if placement.frame_id != self._frame_id or not frame.continuous:
+                self._frame_id = placement.frame_id
+                self._tracker.restart()
+            if frame.continuous:
+                project = partial(placement.project, frame.camera.color) if frame.camera else None
+                targets, remembered = self._tracker.update(targets, frame.timestamp, project)
+            targets = ranked(targets, self.settings.picking, tracked=frame.continuous)
+            done_s = time.perf_counter()
+            self.stage_s["track"] = done_s - found_s
         return Result(
             frame=frame.index,
             name=frame.name,
             status=frame.status,
             timestamp=frame.timestamp,
-            latency_ms=round(1000 * (time.perf_counter() - frame.captured_at_s), 2),
-            frame_id="camera",
+            latency_ms=round(1000 * (done_s - frame.captured_at_s), 2),
+            frame_id=placement.frame_id,
             targets=tuple(targets),
+            remembered=tuple(remembered),
         )
 
-    def _find(self, frame: Frame) -> list[Target]:
-        if frame.color is None:
-            return []
-        boxes_px, scores, classes = self._detector.detect(frame.color, self._detection)
-        detected_s = time.perf_counter()
-        names = self._detector.head.names
-        rows = zip(
-            classes.tolist(),
-            scores.astype(float).round(4).tolist(),
-            boxes_px.round(1).tolist(),
-            locate(frame, boxes_px, self.settings.localization),
-            strict=True,
-        )
-        targets = [
-            Target(names[c], score, tuple(box), **asdict(place)) for c, score, box, place in rows
-        ]
-        self.stage_s = self._detector.stage_s | {"locate": time.perf_counter() - detected_s}
-        return targets
+    def mark_picked(self, target_id: int) -> None:
+        """It loses its rank for as long as it is tracked."""
+        with self._lock:
+            self._tracker.mark(target_id, "picked")
+
+    def mark_failed(self, target_id: int) -> None:
+        """It ranks after every fruit that has not been tried."""
+        with self._lock:
+            self._tracker.mark(target_id, "failed")
 
     def close(self) -> None:
         self._detector.close()
@@ -67,3 +93,22 @@ class Pipeline:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _find(self, frame: Frame, placement: Placement) -> list[Target]:
+        if frame.color is None:
+            return []
+        boxes_px, scores, classes = self._detector.detect(frame.color, self._detection)
+        detected_s = time.perf_counter()
+        names = self._detector.head.names
+        rows = zip(
+            classes.tolist(),
+            scores.astype(float).round(4).tolist(),
+            boxes_px.round(1).tolist(),
+            map(placement.move, locate(frame, boxes_px, self.settings.localization)),
+            strict=True,
+        )
+        targets = [
+            Target(names[c], score, tuple(box), **asdict(place)) for c, score, box, place in rows
+        ]
+        self.stage_s = self._detector.stage_s | {"locate": time.perf_counter() - detected_s}
+        return targets

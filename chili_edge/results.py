@@ -1,6 +1,6 @@
 """What the pipeline returns. The fields are those of `run`'s JSON lines."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -8,6 +8,10 @@ import numpy as np
 from chili_edge.camera import Vector
 
 Box = tuple[float, float, float, float]
+Outcome = Literal["picked", "failed"]
+
+UNCERTAINTY_IN_DEVIATIONS = 2.8  # the radius that holds 95% of a round Gaussian
+_UNSTATED_UNCERTAINTY_MM = 20
 
 
 class Detections(NamedTuple):
@@ -34,12 +38,21 @@ class Location(msgspec.Struct, frozen=True, kw_only=True):
     pick_point: Vector | None = None  # the stalk end
     inferred: tuple[str, ...] = ()  # the fields that rest on a hidden part of the fruit
 
+    @property
+    def variance_m2(self) -> float:
+        """Of the position, along each axis."""
+        radius_m = (self.uncertainty_mm or _UNSTATED_UNCERTAINTY_MM) / 1000
+        return (radius_m / UNCERTAINTY_IN_DEVIATIONS) ** 2
+
 
 class Target(Location, frozen=True):
     label: str
     score: float
     box: Box
-    id: int | None = None
+    id: int | None = None  # None until the track is confirmed
+    rank: int | None = None  # 1 is the one to pick next; None is not to be picked
+    age_s: float = 0.0  # since it was last seen
+    outcome: Outcome | None = None
 
 
 class Result(msgspec.Struct, frozen=True):
@@ -49,4 +62,5 @@ class Result(msgspec.Struct, frozen=True):
     timestamp: float
     latency_ms: float
     frame_id: str
-    targets: tuple[Target, ...]
+    targets: tuple[Target, ...]  # exactly this frame's detections, in picking order
+    remembered: tuple[Target, ...]

@@ -1,5 +1,6 @@
 """Everything that a user can set, with its default and its allowed range."""
 
+import math
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
@@ -38,6 +39,7 @@ def parse_size(text: str) -> tuple[int, int]:
 class CameraSettings(Section, frozen=True):
     """None leaves a control to the camera."""
 
+    name: Literal["d455", "d435", "d405", "sim", "ros"] | None = None
     serial: str | int | None = None
     color_size: str = "1280x720"
     depth_size: str = "848x480"
@@ -50,6 +52,8 @@ class CameraSettings(Section, frozen=True):
         None
     )
     seed: Annotated[int, msgspec.Meta(ge=0)] = 0  # of the simulated camera
+    color_topic: str = "/camera/camera/color/image_raw"
+    depth_topic: str = "/camera/camera/depth/image_rect_raw"
 
 
 class DetectionSettings(Section, frozen=True):
@@ -71,7 +75,50 @@ class LocalizationSettings(Section, frozen=True):
             raise ValueError("`min_range_m` must be less than `max_range_m`")
 
 
+class TrackingSettings(Section, frozen=True):
+    confirm_after: Annotated[int, msgspec.Meta(gt=0)] = 4  # detections; fewer gives ids to flickers
+    remember_s: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 1.5
+
+
+class PickingSettings(Section, frozen=True):
+    """The reach is a shell around a point, in the frame that results are given in."""
+
+    classes: tuple[str, ...] = ()  # empty means all
+    reach_centre_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    min_reach_m: Annotated[float, msgspec.Meta(ge=0)] = 0.0
+    max_reach_m: Positive = math.inf
+
+    def __post_init__(self) -> None:
+        if self.min_reach_m >= self.max_reach_m:
+            raise ValueError("`min_reach_m` must be less than `max_reach_m`")
+
+
+class RobotSettings(Section, frozen=True):
+    calibration: str | None = None  # the path of a hand-eye calibration
+    tf: bool = False  # take poses from ROS
+    base_frame: str = "base"
+    flange_frame: str = "flange"
+    camera_frame: str = "camera"
+
+
+class RecordingSettings(Section, frozen=True):
+    lossless: bool = False  # colour as PNG; depth always is
+    file_mb: Positive = 1000
+    total_mb: Positive = 20_000
+    keep_free_mb: Annotated[float, msgspec.Meta(ge=0)] = 1000
+
+
+class PreviewSettings(Section, frozen=True):
+    host: Annotated[str, msgspec.Meta(min_length=1)] = "127.0.0.1"
+    port: Annotated[int, msgspec.Meta(ge=0, le=65535)] = 8080
+
+
 class Settings(Section, frozen=True):
     camera: CameraSettings = CameraSettings()
     detection: DetectionSettings = DetectionSettings()
     localization: LocalizationSettings = LocalizationSettings()
+    tracking: TrackingSettings = TrackingSettings()
+    picking: PickingSettings = PickingSettings()
+    robot: RobotSettings = RobotSettings()
+    recording: RecordingSettings = RecordingSettings()
+    preview: PreviewSettings = PreviewSettings()

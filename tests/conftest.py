@@ -3,6 +3,7 @@ from pathlib import Path
 
 import cv2
 import pytest
+from support import boards
 from support.cli import chili_edge
 from support.host_gpu import HostCuda, compile_shim
 
@@ -16,6 +17,8 @@ def own_cache(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["YOLO_CONFIG_DIR"] = str(tmp_path_factory.mktemp("ultralytics"))
     os.environ["YOLO_OFFLINE"] = "true"
+    os.environ["ROS_LOG_DIR"] = str(tmp_path_factory.mktemp("ros"))
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 
 
 @pytest.fixture(autouse=True)
@@ -85,3 +88,12 @@ def host_cuda(shim, monkeypatch):
     monkeypatch.setattr(cuda, "_import", lambda name: stand_ins.get(name) or real_import(name))
     monkeypatch.setattr("chili_edge.detection.gpu_kernels.compile_kernels", lambda sm: b"")
     return host
+
+
+@pytest.fixture(scope="session")
+def board_views(tmp_path_factory):
+    """For each mounting, a folder of board photos with a poses.csv."""
+    folders = {mounting: tmp_path_factory.mktemp("boards") / mounting for mounting in boards.TRUE}
+    for mounting, folder in folders.items():
+        boards.write_csv(folder / "poses.csv", boards.write_views(folder, mounting))
+    return folders

@@ -60,6 +60,7 @@ def test_camera_json_from_windows(rgbd):
         ({"depth": LENS}, "give both `depth` and `depth_to_color`"),
         ({"depth": LENS, "depth_to_color": {"translation": [-59, 0, 0]}}, "must be in metres"),
         ({"depth": LENS, "depth_to_color": {"rotation": [[1, 1, 1]] * 3}}, "not a rotation"),
+        ({"color": LENS | {"cx": "nan"}}, "not finite"),
         ({"depth_scale": 0}, "depth_scale"),
         ({"depth_scale": 1000}, "metres per unit"),
     ],
@@ -89,14 +90,15 @@ def test_photos_as_people_save_them():
     rgb.save(folder / "a.webp", lossless=True)
     rgb.save(folder / "a.tiff")
     cv2.imencode(".png", PICTURE.astype(np.uint16) * 257)[1].tofile(folder / "deep.png")
+    cv2.imencode(".tiff", PICTURE.astype(np.float32) / 255)[1].tofile(folder / "float.tif")
     rgb.save(bytes(folder) + b"/latin-\xe9.bmp")
     for litter in ("._turned.JPG", ".DS_Store", "Thumbs.db", "desktop.ini"):
         (folder / litter).write_bytes(b"litter")
     found = frames(folder)
-    assert len(found) == 8
+    assert len(found) == 9
     assert [
         cv2.absdiff(frame.color, PICTURE).max() <= 4 and frame.name.isprintable() for frame in found
-    ] == [True] * 8
+    ] == [True] * 9
 
 
 @pytest.mark.parametrize(

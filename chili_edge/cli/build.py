@@ -3,11 +3,17 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from chili_edge.cli.tables import plain
 from chili_edge.errors import ChiliEdgeError
 
 
 def build(
-    model: Annotated[Path, Argument(help="An ONNX or PyTorch file, or an engine's folder.")],
+    model: Annotated[
+        Path | None,
+        Argument(
+            help="An ONNX or PyTorch file, or an engine's folder. Default: the bundled detector."
+        ),
+    ] = None,
     fp16: Annotated[bool, Option("--fp16", help="FP16, or FP32 on a CPU. The default.")] = False,
     int8: Annotated[bool, Option("--int8", help="INT8, calibrated on images.")] = False,
     calibration: Annotated[
@@ -56,4 +62,4 @@ def build(
             score_shift=max_score_shift,
         ),
     )
-    print(toolchain.build(request))
+    print(plain(toolchain.build(request)))

@@ -28,7 +28,7 @@ def evaluate(
         _evaluate_positions(data, plot, json)
         return
 
-    from chili_edge.datasets import read_dataset
+    from chili_edge.datasets.reading import read_dataset
     from chili_edge.detection.engine import open_detector
     from chili_edge.outputs.json_lines import print_json
     from chili_edge.settings import DetectionSettings, overridden

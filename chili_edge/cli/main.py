@@ -2,14 +2,24 @@
 
 import logging
 import os
-import re
 import signal
 import sys
 from typing import NoReturn
 
 import typer
 
-from chili_edge.cli import build, evaluate, run, simulate
+from chili_edge.cli import (
+    benchmark,
+    build,
+    collect,
+    doctor,
+    evaluate,
+    hand_eye,
+    run,
+    simulate,
+    train,
+)
+from chili_edge.cli.tables import plain
 from chili_edge.errors import ChiliEdgeError
 
 app = typer.Typer(
@@ -19,19 +29,24 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (build.build, run.run, run.benchmark, evaluate.evaluate, simulate.simulate):
+for command in (
+    build.build,
+    run.run,
+    benchmark.benchmark,
+    evaluate.evaluate,
+    train.train,
+    train.compress,
+    collect.collect,
+    simulate.simulate,
+    doctor.doctor,
+):
     app.command()(command)
+app.add_typer(hand_eye.app, name="hand-eye")
 
 
 class _PlainText(logging.Formatter):
-    """File and class names must not reach the terminal as control codes."""
-
     def format(self, record: logging.LogRecord) -> str:
-        return re.sub(
-            r"[\x00-\x09\x0b-\x1f\x7f-\x9f]",
-            lambda match: repr(match[0])[1:-1],
-            super().format(record),
-        )
+        return plain(super().format(record))
 
 
 def _terminate(number: int, _: object) -> NoReturn:

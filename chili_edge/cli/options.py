@@ -5,10 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
+from chili_edge.errors import ChiliEdgeError
+
 Engine = Annotated[
     Path | None, Option(metavar="DIR", help="An engine's folder. Default: the one last built.")
 ]
-Camera = Annotated[str | None, Option(metavar="NAME", help="d455, d435, d405 or sim.")]
+Camera = Annotated[str | None, Option(metavar="NAME", help="d455, d435, d405, sim or ros.")]
 SourcePath = Annotated[
     Path | None,
     Option(
@@ -19,3 +21,21 @@ SourcePath = Annotated[
 Serial = Annotated[str | None, Option(metavar="N", help="The camera's serial number.")]
 Confidence = Annotated[float | None, Option(help="The lowest score to report. Default: 0.25.")]
 Json = Annotated[bool, Option("--json", help="Print JSON instead of a table.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="A TOML file. Flags override it.")]
+
+
+def chosen_source(
+    camera: str | None, source: Path | None, default: str | None = None
+) -> str | Path:
+    from chili_edge.sources.opening import CAMERAS
+
+    if camera is not None and source is not None:
+        raise ChiliEdgeError("Give --camera or --source, not both.")
+    if source is not None:
+        return source
+    camera = camera or default
+    if camera is None:
+        raise ChiliEdgeError("Give --camera or --source. To try it without a camera: --camera sim.")
+    if camera.lower() not in CAMERAS:
+        raise ChiliEdgeError(f"--camera takes one of {', '.join(CAMERAS)}, not '{camera}'.")
+    return camera

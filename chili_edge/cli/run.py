@@ -1,31 +1,11 @@
-import logging
-from itertools import islice
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Exit, Option
 
 from chili_edge.cli import options
-from chili_edge.cli.tables import print_table
-from chili_edge.errors import ChiliEdgeError
-
-log = logging.getLogger(__name__)
 
 Preset = Literal["default", "high_accuracy", "high_density", "medium_density"]
-
-
-def _chosen_source(camera: str | None, source: Path | None) -> str | Path:
-    from chili_edge.sources.opening import CAMERAS
-
-    if camera is not None and source is not None:
-        raise ChiliEdgeError("Give --camera or --source, not both.")
-    if source is not None:
-        return source
-    if camera is None:
-        raise ChiliEdgeError("Give --camera or --source. To try it without a camera: --camera sim.")
-    if camera.lower() not in CAMERAS:
-        raise ChiliEdgeError(f"--camera takes one of {', '.join(CAMERAS)}, not '{camera}'.")
-    return camera
 
 
 def run(
@@ -35,6 +15,24 @@ def run(
     engine: options.Engine = None,
     frames: Annotated[int | None, Option(min=1, help="Stop after this many.")] = None,
     confidence: options.Confidence = None,
+    config: options.Config = None,
+    hand_eye: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A calibration, for positions in the robot's frame."),
+    ] = None,
+    record: Annotated[
+        Path | None, Option(metavar="FILE", help="Record frames and results to a new .mcap.")
+    ] = None,
+    save: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="Save annotated photos in a folder, or a new .mp4."),
+    ] = None,
+    ros: Annotated[bool, Option("--ros", help="Publish to ROS 2.")] = False,
+    preview: Annotated[bool, Option("--preview", help="Serve a live web page.")] = False,
+    preview_host: Annotated[
+        str | None, Option(help="Default: 127.0.0.1, this machine only.")
+    ] = None,
+    preview_port: Annotated[int | None, Option(help="Default: 8080.")] = None,
     method: Annotated[
         Literal["fruit", "centre-pixel"] | None,
         Option(help="centre-pixel is the usual method, for comparison."),
@@ -53,12 +51,13 @@ def run(
 ) -> None:
     """Print one JSON line of targets for each frame."""
     from chili_edge import Pipeline, open_source
-    from chili_edge.frame import UNREADABLE
+    from chili_edge.config import read_config
     from chili_edge.outputs.json_lines import print_json
-    from chili_edge.settings import Settings, overridden
+    from chili_edge.running import Outputs, run_pipeline
+    from chili_edge.settings import overridden
 
-    where = _chosen_source(camera, source)
-    settings = Settings()
+    settings = read_config(config)
+    where = options.chosen_source(camera, source, settings.camera.name)
     settings = overridden(
         settings,
         camera=overridden(
@@ -76,46 +75,11 @@ def run(
         ),
         detection=overridden(settings.detection, confidence=confidence),
         localization=overridden(settings.localization, method=method),
+        robot=overridden(settings.robot, calibration=hand_eye),
+        preview=overridden(settings.preview, host=preview_host, port=preview_port),
     )
-    unreadable = 0
     with open_source(where, settings.camera) as stream, Pipeline(engine, settings) as pipeline:
-        for frame in islice(stream, frames):
-            print_json(pipeline.process(frame))
-            unreadable += frame.status == UNREADABLE
-    if unreadable:
-        log.error("%d of the frames could not be read.", unreadable)
-        raise Exit(1)
-
-
-def benchmark(
-    camera: options.Camera = None,
-    source: options.SourcePath = None,
-    serial: options.Serial = None,
-    engine: options.Engine = None,
-    frames: Annotated[int, Option(min=1, help="Frames to time, after the warm-up.")] = 200,
-    json: options.Json = False,
-) -> None:
-    """Report ms/frame for each stage and end to end. The default source is the simulated camera."""
-    from msgspec.structs import astuple
-
-    from chili_edge import Pipeline, open_source
-    from chili_edge.benchmark import END_TO_END, run_benchmark
-    from chili_edge.outputs.json_lines import print_json
-
-    where = _chosen_source(camera or (None if source else "sim"), source)
-    with Pipeline(engine) as pipeline:
-        report = run_benchmark(
-            pipeline, lambda: open_source(where, serial=serial), str(where), frames
-        )
-    if json:
-        print_json(report)
-        return
-    print(f"Engine    {report.engine}\nHardware  {report.hardware}")
-    print(
-        f"Source    {report.source}, {report.frames} frames, {report.targets_per_frame} "
-        "targets a frame\n"
-    )
-    timings = report.stages | {END_TO_END: report.end_to_end}
-    rows = [(stage, *(f"{ms:.2f}" for ms in astuple(timing))) for stage, timing in timings.items()]
-    print_table(("ms/frame", "median", "p95", "p99"), rows)
-    print(f"\n{report.fps} FPS, peak memory {report.peak_memory_mb:.0f} MB")
+        if not run_pipeline(
+            stream, pipeline, Outputs(record, save, preview, ros), print_json, frames
+        ):
+            raise Exit(1)

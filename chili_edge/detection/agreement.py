@@ -16,6 +16,7 @@ from chili_edge.settings import DetectionSettings
 CONFIDENT = DetectionSettings(confidence=0.5)
 FAINT = DetectionSettings(confidence=0.05)
 _DEPLOYED = DetectionSettings()
+_MAX_RAW_ERROR = 0.02  # FP16 rounding stays far below this; an overflow or a wrong layer does not
 
 
 class Agreement(msgspec.Struct, frozen=True):
@@ -24,6 +25,19 @@ class Agreement(msgspec.Struct, frozen=True):
     lost: int  # those of them that are not reported at the default confidence
     invented: int  # confident detections that the reference does not report
     score_shift: float  # the mean change in score of what the reference reports
+
+    def faults(self, lost_share: float, score_shift: float) -> list[str]:
+        faults = [
+            f"it {verb} {count} confident detections against the float model's "
+            f"{self.confident} (limit {lost_share:.0%})"
+            for verb, count in (("loses", self.lost), ("invents", self.invented))
+            if count > lost_share * self.confident
+        ]
+        if abs(self.score_shift) > score_shift:
+            faults.append(
+                f"it shifts the mean score by {self.score_shift:+.3f} (limit {score_shift})"
+            )
+        return faults
 
 
 def compare_detections(expected: Sequence[Detections], found: Sequence[Detections]) -> Agreement:
@@ -64,6 +78,26 @@ def generated_images() -> list[np.ndarray]:
         )
         for cells, size in ((12, (1280, 720)), (40, (641, 479)), (90, (333, 517)))
     ]
+
+
+def raw_outputs(detector: Detector) -> np.ndarray:
+    outputs = []
+    for image in generated_images():
+        detector.detect(image, FAINT)
+        outputs.append(detector.last_tensors()[1])
+    return np.stack(outputs)
+
+
+def raw_error(expected: np.ndarray, detector: Detector) -> float:
+    """Relative to the size of what is expected."""
+    error = np.linalg.norm(raw_outputs(detector) - expected)
+    return float(error) / max(float(np.linalg.norm(expected)), 1e-9)
+
+
+def raw_faults(error: float) -> list[str]:
+    return (
+        [] if error <= _MAX_RAW_ERROR else [f"its raw output is {error:.1%} from the float model's"]
+    )
 
 
 def kernel_faults(detector: Detector, image: np.ndarray) -> list[str]:

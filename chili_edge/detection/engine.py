@@ -7,15 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-import msgspec
-
-from chili_edge.detection.cuda import Gpu
+from chili_edge.bundled import BUNDLED_ENGINE
+from chili_edge.detection.cuda import Gpu, has_nvidia_gpu
 from chili_edge.detection.detector import CpuDetector, Detector
 from chili_edge.detection.gpu import GpuDetector
 from chili_edge.detection.head import Head
 from chili_edge.detection.tensorrt import PlanRunner, Platform, this_platform
 from chili_edge.errors import ChiliEdgeError
-from chili_edge.files import check_version, read_json
+from chili_edge.files import Versioned, read_versioned
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +28,7 @@ BuildTarget = Literal["cpu", "tensorrt"]
 Precision = Literal["fp32", "fp16", "int8"]
 
 
-class _Versioned(msgspec.Struct, frozen=True):
-    format_version: int
-
-
-class Manifest(_Versioned, frozen=True):
+class Manifest(Versioned, frozen=True):
     model: str
     target: BuildTarget
     precision: Precision
@@ -56,8 +51,7 @@ def read_manifest(folder: Path) -> Manifest:
         raise ChiliEdgeError(
             f"There is no engine in {folder}. Make one with `chili-edge build MODEL`."
         )
-    check_version(path, read_json(path, _Versioned).format_version, FORMAT_VERSION)
-    return read_json(path, Manifest)
+    return read_versioned(path, Manifest, FORMAT_VERSION)
 
 
 def advice_for_file(path: Path) -> str:
@@ -112,11 +106,17 @@ def cpu_detector(onnx_bytes: bytes, head: Head, size: tuple[int, int]) -> Detect
     return CpuDetector(head, size, partial(bind_onnx, onnx_bytes))
 
 
-def open_detector(folder: Path | None) -> tuple[Detector, str]:
-    """The given engine, or else the one last built, with a line that names it."""
+def choose_engine(folder: Path | None) -> Path:
+    """The given engine, or the one last built, or on a PC the bundled detector."""
     folder = folder or last_built()
-    if folder is None:
-        raise ChiliEdgeError("No engine has been built in ./engines. Run `chili-edge build MODEL`.")
-    detector, description = load_engine(folder), f"{folder} ({read_manifest(folder)})"
+    if folder is None and has_nvidia_gpu():
+        raise ChiliEdgeError("No engine has been built in ./engines. Run: chili-edge build --int8")
+    return folder or BUNDLED_ENGINE
+
+
+def open_detector(folder: Path | None) -> tuple[Detector, str]:
+    """The chosen engine, with a line that names it."""
+    folder = choose_engine(folder)
+    description = f"{'bundled' if folder == BUNDLED_ENGINE else folder} ({read_manifest(folder)})"
     log.info("Engine: %s", description)
-    return detector, description
+    return load_engine(folder), description

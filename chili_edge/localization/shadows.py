@@ -8,17 +8,22 @@ import cv2
 import numpy as np
 
 from chili_edge.camera import CameraModel
+from chili_edge.localization.crops import CELLS
 
 _FLAT_WITHIN = 0.04  # of the distance
-_FLAT_SHARE = 0.7
+_FLAT_SHARE = 0.85
+_RIM = np.flatnonzero(np.pad(np.zeros((CELLS - 2, CELLS - 2)), 1, constant_values=1))
 _SEARCHED_M = np.array([[0.55], [0.12]])  # from the longest minimum distance of a D400
 _HOLE_SHARE = 0.2  # of the box, which a slanting pod barely fills
 
 
 def are_flat(inverse_z: np.ndarray, surface_z_m: np.ndarray) -> np.ndarray:
-    cells = inverse_z.reshape(len(inverse_z), -1)[:, ::5]
+    """Whether each crop's rim, which the fruit does not reach, is as far away as the fruit."""
+    cells = inverse_z.reshape(len(inverse_z), -1)[:, _RIM]
     level = np.abs(cells * surface_z_m[:, None] - 1) < _FLAT_WITHIN
-    return np.asarray(level.sum(axis=1) > _FLAT_SHARE * (cells > 0).sum(axis=1))
+    return np.asarray(
+        level.sum(axis=1) > _FLAT_SHARE * np.maximum((cells > 0).sum(axis=1), len(_RIM) * 0.6)
+    )
 
 
 def casts_near_shadow(depth: np.ndarray, camera: CameraModel, window: list[float]) -> bool:

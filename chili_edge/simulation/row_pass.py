@@ -43,12 +43,7 @@ class RowPass:
 
     def shot(self, index: int) -> Shot:
         eye_m = np.array([index * self._step_m, 0, 0])
-        first = math.floor(eye_m[0] / scenes.PLANT_SPACING_M + 0.5) - _PLANTS_EACH_SIDE
-        places = range(first, first + 2 * _PLANTS_EACH_SIDE + 1)
-        kinds = self._repeat_after or 1 << 20
-        scene = scenes.row(
-            self._look, {place: self._seed << 20 | place % kinds for place in places}
-        )
+        scene, first = self._scene_at(eye_m[0])
         color, depth, view = Sensor().capture(
             np.random.default_rng([3, self._seed, index]), scene, eye_m
         )
@@ -56,6 +51,21 @@ class RowPass:
         fruits = visible_fruit(scene, view, self.camera.color, eye_m, first_id)
         truth = FrameTruth(index, fruits, tuple(eye_m.round(6).tolist()))
         return Shot(cv2.imencode(".jpg", color, _JPEG)[1], depth, truth)
+
+    def photograph(self) -> np.ndarray:
+        """The first frame's colour alone."""
+        return Sensor().photograph(
+            np.random.default_rng([3, self._seed]), self._scene_at(0)[0], np.zeros(3)
+        )[0]
+
+    def _scene_at(self, x_m: float) -> tuple[scenes.Scene, int]:
+        """The plants in view from there, and the place of the first."""
+        first = math.floor(x_m / scenes.PLANT_SPACING_M + 0.5) - _PLANTS_EACH_SIDE
+        places = range(first, first + 2 * _PLANTS_EACH_SIDE + 1)
+        kinds = self._repeat_after or 1 << 20
+        return scenes.row(
+            self._look, {place: self._seed << 20 | place % kinds for place in places}
+        ), first
 
     def shots(self, count: int) -> Iterator[Shot]:
         pool = ThreadPoolExecutor(_THREADS, "render")

@@ -17,7 +17,7 @@ from chili_edge.camera import CameraModel, Lens, Positive
 from chili_edge.errors import ChiliEdgeError
 from chili_edge.files import read_json
 from chili_edge.frame import UNREADABLE, Frame
-from chili_edge.images import list_images, read_image
+from chili_edge.images import decode_file, list_images, read_image
 from chili_edge.sources.source import Source
 from chili_edge.stereo import depth_from_pair, quantize_depth
 
@@ -81,7 +81,7 @@ def open_rgbd(folder: Path) -> Source:
     twin_of = _twins(folder / "depth")
 
     def read_depth(path: Path, _: np.ndarray) -> np.ndarray:
-        return read_image(twin_of(path), cv2.IMREAD_UNCHANGED)
+        return decode_file(twin_of(path))
 
     return ImageFiles(_images_in(folder / "color"), camera, read_depth)
 

@@ -37,6 +37,7 @@ class LiveSource(Source):
         self._closing = threading.Event()
         self._changed = threading.Condition()
         self._newest: Frame | Exception | None = None
+        self._arrived_s = 0.0
         self._thread = threading.Thread(target=self._run, name="capture", daemon=True)
         self._thread.start()
 
@@ -47,7 +48,7 @@ class LiveSource(Source):
     def _publish(self, item: Frame | Exception) -> None:
         with self._changed:
             self.dropped += self._newest is not None
-            self._newest = item
+            self._newest, self._arrived_s = item, time.monotonic()
             self._changed.notify()
 
     def _run(self) -> None:
@@ -62,10 +63,11 @@ class LiveSource(Source):
             with self._changed:
                 self._changed.wait_for(lambda: self._newest is not None, _SILENCE_S)
                 item, self._newest = self._newest, None
+                waited_s = time.monotonic() - self._arrived_s
             if isinstance(item, Exception):
                 raise item
             # What a camera sent before it fell silent is no longer the present.
-            if item is not None and time.perf_counter() - item.captured_at_s > _SILENCE_S:
+            if item is not None and waited_s > _SILENCE_S:
                 self.dropped += 1
                 item = None
             yield replace(item or Frame(None, status=NO_FRAMES, **capture_times(None)), index=index)

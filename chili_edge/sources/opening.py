@@ -10,11 +10,12 @@ from chili_edge.settings import CameraSettings, overridden
 from chili_edge.sources import folders
 from chili_edge.sources.realsense_camera import RealSenseCamera
 from chili_edge.sources.realsense_recording import RealSenseRecording
+from chili_edge.sources.ros_camera import RosCamera
 from chili_edge.sources.simulated import SimulatedCamera
 from chili_edge.sources.source import Source
 from chili_edge.sources.video import VIDEO_SUFFIXES, Video
 
-CAMERAS = ("d455", "d435", "d405", "sim")
+CAMERAS = ("d455", "d435", "d405", "sim", "ros")
 
 
 def open_source(
@@ -24,8 +25,7 @@ def open_source(
     `CameraSettings`."""
     settings = overridden(settings or CameraSettings(), **overrides)
     if isinstance(source, str) and source.lower() in CAMERAS:
-        name = source.lower()
-        return SimulatedCamera(settings.seed) if name == "sim" else RealSenseCamera(name, settings)
+        return _open_camera(source.lower(), settings)
     path = Path(source).expanduser()
     if path.is_dir():
         return _open_folder(path)
@@ -40,9 +40,19 @@ def open_source(
         return Video(path)
     if suffix in (".bag", ".db3"):
         return RealSenseRecording(path)
+    if suffix == ".mcap":
+        from chili_edge.sources.replay import Replay  # protobuf is slow to import
+
+        return Replay(path)
     raise ChiliEdgeError(
         f"{path} is not a photo, a video or a recording of a kind that can be read."
     )
+
+
+def _open_camera(name: str, settings: CameraSettings) -> Source:
+    if name == "sim":
+        return SimulatedCamera(settings.seed)
+    return RosCamera(settings) if name == "ros" else RealSenseCamera(name, settings)
 
 
 def _open_folder(folder: Path) -> Source:

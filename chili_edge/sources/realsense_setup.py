@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from chili_edge.camera import same_serial
 from chili_edge.errors import ChiliEdgeError
 from chili_edge.settings import CameraSettings, parse_size
 from chili_edge.sources.realsense import TO_BGR, device_info, import_sdk
@@ -22,12 +23,7 @@ def find_device(context: Any, model: str, serial: str | None) -> Any:
     """Asking first takes 0.1 s; starting a pipeline without a camera would block for 15."""
     devices = list(context.query_devices())
     if serial is not None:
-        # A serial number that was written as a number has lost its leading zeros.
-        matches = [
-            d
-            for d in devices
-            if (device_info(d, "serial_number") or "").lstrip("0") == serial.lstrip("0")
-        ]
+        matches = [d for d in devices if same_serial(device_info(d, "serial_number"), serial)]
     else:
         matches = [d for d in devices if model in (device_info(d, "name") or model).lower()]
     if len(matches) == 1:

@@ -10,7 +10,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from tqdm import tqdm
 
-from chili_edge.datasets import Dataset
+from chili_edge.datasets.dataset import Dataset
 from chili_edge.errors import ChiliEdgeError
 from chili_edge.images import read_image
 from chili_edge.results import Detections
@@ -38,14 +38,12 @@ def measure_accuracy(
     dataset: Dataset,
     confidence: float = DetectionSettings().confidence,
 ) -> Accuracy:
-    model_class_of = _model_classes(names, dataset)
+    dataset = dataset.numbered_as(names)
     truth: list[dict] = []
     found: list[dict] = []
     for number, sample in enumerate(tqdm(dataset.samples, "Scoring", leave=False, disable=None)):
         image = read_image(sample.image_path)
-        labels = Detections(
-            sample.boxes_px(image), np.ones(len(sample.classes)), model_class_of[sample.classes]
-        )
+        labels = Detections(sample.boxes_px(image), np.ones(len(sample.classes)), sample.classes)
         _append(truth, number, labels)
         _append(found, number, detect(image, EVERY_BOX))
     if not truth:
@@ -74,19 +72,6 @@ def measure_accuracy(
     return Accuracy(
         ap50, ap50_95, precision, recall, f1, confidence, len(dataset.samples), len(truth)
     )
-
-
-def _model_classes(names: tuple[str, ...], dataset: Dataset) -> np.ndarray:
-    """Match classes by name if the names agree, and otherwise by number."""
-    if dataset.names and set(dataset.names) <= set(names):
-        return np.array([names.index(name) for name in dataset.names])
-    highest = max(sample.classes.max(initial=0) for sample in dataset.samples)
-    if highest >= len(names) or len(dataset.names) not in (0, len(names)):
-        raise ChiliEdgeError(
-            f"The data set's classes {list(dataset.names) or f'0 to {highest}'} "
-            f"do not match the model's {list(names)}."
-        )
-    return np.arange(len(names))
 
 
 def _append(rows: list[dict], image: int, detections: Detections) -> None:

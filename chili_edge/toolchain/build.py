@@ -11,11 +11,13 @@ import cv2
 import msgspec
 import numpy as np
 
-from chili_edge.datasets import read_dataset
+from chili_edge.datasets.reading import read_dataset
 from chili_edge.detection import engine
 from chili_edge.detection.engine import BuildTarget, Manifest, Precision
 from chili_edge.detection.letterbox import letterboxed
+from chili_edge.detection.self_check import EXPECTED_FILE
 from chili_edge.errors import ChiliEdgeError
+from chili_edge.images import list_images
 from chili_edge.toolchain.calibrate import (
     measure_ranges,
     most_sensitive_first,
@@ -41,7 +43,7 @@ _CHECK_IMAGES_KEPT = 16
 
 @dataclass(frozen=True)
 class Request:
-    model: Path
+    model: Path | None  # None is the bundled detector
     precision: Precision | None = None
     calibration: Path | None = None
     data: Path | None = None
@@ -87,7 +89,15 @@ def build(request: Request) -> Report:
     check_destination(folder)
     labels = read_dataset(request.data, "val") if request.data else None
 
-    model, seen, held_back = _calibrated(model, origin, request.calibration, is_int8)
+    calibration = request.calibration
+    if (
+        request.model is None
+        and is_int8
+        and DEFAULT_CALIBRATION.is_dir()
+        and list_images(DEFAULT_CALIBRATION, recursive=True)
+    ):
+        calibration = calibration or DEFAULT_CALIBRATION
+    model, seen, held_back = _calibrated(model, origin, calibration, is_int8)
     gate = Gate(model, held_back, labels, request.limits)
     candidates = int8_layers(model, compiler.target) if is_int8 else []
     for layers in _attempts(model, compiler.target, candidates, seen or held_back):
@@ -193,4 +203,4 @@ def _check_files(gate: Gate) -> dict[str, bytes]:
         expected[name] = {
             key: values.tolist() for key, values in gate.expected[number]._asdict().items()
         }
-    return files | {"check/expected.json": msgspec.json.encode(expected)}
+    return files | {EXPECTED_FILE: msgspec.json.encode(expected)}

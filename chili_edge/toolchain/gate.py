@@ -3,21 +3,22 @@
 import msgspec
 import numpy as np
 
-from chili_edge.datasets import Dataset
+from chili_edge.datasets.dataset import Dataset
 from chili_edge.detection.agreement import (
     FAINT,
     Agreement,
     compare_detections,
     generated_images,
     kernel_faults,
+    raw_error,
+    raw_faults,
+    raw_outputs,
 )
 from chili_edge.detection.detector import Detector
 from chili_edge.settings import Positive, Section, Share
 from chili_edge.toolchain.accuracy import measure_accuracy
 from chili_edge.toolchain.model import PortableModel
 from chili_edge.toolchain.reference import reference_detector
-
-_MAX_RAW_ERROR = 0.02  # FP16 rounding stays far below this; an overflow or a wrong layer does not
 
 
 class Limits(Section, frozen=True):
@@ -60,33 +61,20 @@ class Gate:
         self._labels = labels
         with reference_detector(model) as reference:
             self.expected = [reference.detect(image, FAINT) for image in images]
-            self.expected_raw = _raw_outputs(reference)
+            self.expected_raw = raw_outputs(reference)
             self._float_ap50 = self._ap50(reference)
 
     def judge(self, engine: Detector, *, is_float: bool) -> Verdict:
         limits = self.limits
         failures = kernel_faults(engine, generated_images()[1])
-        raw_error = agreement = None
+        error = agreement = None
         if is_float:
-            error = np.linalg.norm(_raw_outputs(engine) - self.expected_raw)
-            raw_error = float(error / max(float(np.linalg.norm(self.expected_raw)), 1e-9))
-            if not raw_error <= _MAX_RAW_ERROR:
-                failures.append(f"its raw output is {raw_error:.1%} from the float model's")
+            failures += raw_faults(error := raw_error(self.expected_raw, engine))
         if self.images:
             agreement = compare_detections(
                 self.expected, [engine.detect(i, FAINT) for i in self.images]
             )
-            for verb, count in (("loses", agreement.lost), ("invents", agreement.invented)):
-                if count > limits.lost_share * agreement.confident:
-                    failures.append(
-                        f"it {verb} {count} confident detections against the float model's "
-                        f"{agreement.confident} (limit {limits.lost_share:.0%})"
-                    )
-            if abs(agreement.score_shift) > limits.score_shift:
-                failures.append(
-                    f"it shifts the mean score by {agreement.score_shift:+.3f} (limit "
-                    f"{limits.score_shift})"
-                )
+            failures += agreement.faults(limits.lost_share, limits.score_shift)
         ap50 = self._ap50(engine)
         if (
             ap50 is not None
@@ -96,17 +84,9 @@ class Gate:
             failures.append(
                 f"it loses {self._float_ap50 - ap50:.1f} points of AP50 (limit {limits.ap50_loss})"
             )
-        return Verdict(failures, raw_error, agreement, self._float_ap50, ap50)
+        return Verdict(failures, error, agreement, self._float_ap50, ap50)
 
     def _ap50(self, detector: Detector) -> float | None:
         if self._labels is None:
             return None
         return measure_accuracy(detector.detect, detector.head.names, self._labels).ap50
-
-
-def _raw_outputs(detector: Detector) -> np.ndarray:
-    outputs = []
-    for image in generated_images():
-        detector.detect(image, FAINT)
-        outputs.append(detector.last_tensors()[1])
-    return np.stack(outputs)

@@ -1,13 +1,13 @@
 """Reads whatever `build` is given as MODEL."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
+from chili_edge.bundled import BUNDLED_ENGINE
 from chili_edge.child import call_in_child
 from chili_edge.detection.engine import (
     PORTABLE_MODEL,
@@ -16,7 +16,9 @@ from chili_edge.detection.engine import (
     read_manifest,
     read_verified,
 )
+from chili_edge.detection.self_check import read_check_images
 from chili_edge.errors import ChiliEdgeError, require_training
+from chili_edge.simulation.row_pass import RowPass
 from chili_edge.toolchain.layouts import unsupported
 from chili_edge.toolchain.model import PortableModel
 from chili_edge.toolchain.reference import RUNTIME_ERRORS
@@ -24,6 +26,7 @@ from chili_edge.toolchain.surgery import portable_from_onnx
 
 DEFAULT_SIZE = (640, 384)
 MAX_MODEL_BYTES = 1 << 30
+_CHECK_SEED, _CHECK_VIEWS = 500, 16  # the simulated rows that the bundled detector is checked on
 _PYTORCH_SUFFIXES = (".pt", ".pth", ".pt2", ".safetensors")
 
 
@@ -39,7 +42,10 @@ class Origin:
     ranges_are_trained: bool = False  # the weights were trained for them, so they must stay
 
 
-def load_origin(path: Path, size: tuple[int, int] | None) -> Origin:
+def load_origin(path: Path | None, size: tuple[int, int] | None) -> Origin:
+    if path is None:
+        views = [RowPass(_CHECK_SEED + number).photograph() for number in range(_CHECK_VIEWS)]
+        return replace(_from_engine_folder(BUNDLED_ENGINE), precision=None, check_images=views)
     if path.is_dir():
         return _from_engine_folder(path)
     if not path.is_file():
@@ -77,15 +83,7 @@ def _convert_pytorch(path: Path, size: tuple[int, int]) -> bytes:
 def _from_engine_folder(folder: Path) -> Origin:
     manifest = read_manifest(folder)
     graph = onnx.load_from_string(read_verified(folder, manifest, PORTABLE_MODEL))
-    images = [
-        np.asarray(
-            cv2.imdecode(
-                np.frombuffer(read_verified(folder, manifest, name), np.uint8), cv2.IMREAD_COLOR
-            )
-        )
-        for name in manifest.sha256
-        if name.endswith(".png")
-    ]
+    images = list(read_check_images(folder, manifest).values())
     return Origin(
         manifest.model,
         portable_from_onnx(graph, manifest.size),

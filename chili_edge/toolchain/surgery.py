@@ -26,7 +26,7 @@ def portable_from_onnx(
     maps."""
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     if METADATA_KEY in metadata:
-        return PortableModel.from_metadata(model, metadata[METADATA_KEY])
+        return PortableModel.from_metadata(_in_float32(model), metadata[METADATA_KEY])
     refuse_unsupported_kinds(gs.import_onnx(model), metadata)
     graph = gs.import_onnx(at_least_opset(model, _PER_CHANNEL_OPSET))
     change_float_type(graph, np.float16, np.float32)
@@ -38,6 +38,15 @@ def portable_from_onnx(
     _cut_decode(graph, layout)
     _take_image_bytes(graph, size)
     return PortableModel(to_onnx(graph), layout.head)
+
+
+def _in_float32(model: onnx.ModelProto) -> onnx.ModelProto:
+    """The bundled detector is stored in float16, to keep the package small."""
+    if all(tensor.data_type != onnx.TensorProto.FLOAT16 for tensor in model.graph.initializer):
+        return model
+    graph = gs.import_onnx(model)
+    change_float_type(graph, np.float16, np.float32)
+    return to_onnx(graph)
 
 
 def _fix_input_shape(graph: gs.Graph, free_size: tuple[int, int]) -> tuple[int, int]:

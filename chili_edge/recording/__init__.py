@@ -1,0 +1,1 @@
+"""Recordings in MCAP, with schemas that Foxglove shows."""
