@@ -1,0 +1,137 @@
+"""Runs many frames with every output on and camera faults injected, and watches for leaks.
+
+usage: python tools/soak.py [FRAMES] [ENGINE]
+
+The camera is the simulated one, unpaced, behind the live source's real thread. It freezes, and it
+loses its depth, at intervals. ROS is on if rclpy is installed, with discovery kept on this machine.
+"""
+
+import importlib.util
+import logging
+import os
+import re
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from pathlib import Path
+
+import cv2
+import msgspec
+import psutil
+
+from chili_edge import Frame, Pipeline
+from chili_edge.running import Outputs, run_pipeline
+from chili_edge.settings import PreviewSettings, RecordingSettings, Settings
+from chili_edge.simulation.loop import rendered_lap
+from chili_edge.simulation.row_pass import RowPass
+from chili_edge.sources.live import LiveSource, capture_times
+
+FAULT_EVERY = 1000
+FREEZE_S = 2.2
+MAX_GROWTH = 0.05
+
+
+class FaultyCamera(LiveSource):
+    def __init__(self):
+        self.wanted = threading.Event()
+        self._lap = rendered_lap(0)
+        self._colors = [cv2.imdecode(jpeg, cv2.IMREAD_COLOR) for jpeg, _ in self._lap]
+        super().__init__()
+
+    def _capture(self):
+        tick = 0
+        while not self._closing.is_set():
+            if not self.wanted.wait(0.1):
+                continue
+            self.wanted.clear()
+            tick += 1
+            if tick % FAULT_EVERY == 0:
+                time.sleep(FREEZE_S)
+            place = tick % len(self._lap)
+            depth = self._lap[place][1] * (tick % FAULT_EVERY not in range(500, 510))
+            self._publish(
+                Frame(self._colors[place].copy(), depth, RowPass.camera, **capture_times(None))
+            )
+
+
+class Watcher(logging.Handler):
+    """Checks each result, plays the browser, and samples the process."""
+
+    def __init__(self, camera, folder):
+        super().__init__()
+        self.camera, self.folder = camera, folder
+        self.url, self.silent, self.stale, self.samples = None, 0, 0, []
+
+    def emit(self, record):
+        if found := re.search(r"http://\S+", record.getMessage()):
+            self.url = found[0]
+
+    def __call__(self, result):
+        msgspec.json.encode(result)
+        self.camera.wanted.set()
+        self.silent += result.status != "ok"
+        self.stale += bool(result.targets) and (result.status != "ok" or result.latency_ms > 1000)
+        self.stale += sum(t.age_s != 0 for t in result.targets)
+        self.stale += sum(not 0 < t.age_s <= 1.5 or t.rank is not None for t in result.remembered)
+        if result.frame % 100 == 50:
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                f"{self.url}state"
+            ).read()
+        if result.frame % 100 == 99:
+            process = psutil.Process()
+            self.samples.append(
+                (process.memory_info().rss / 1e6, process.num_threads(), process.num_fds())
+            )
+            for path in sorted(self.folder.glob("row.*.mcap"))[:-1] + sorted(
+                self.folder.glob("photos/*.jpg")
+            ):
+                path.unlink()  # so that the disk does not end the run
+
+
+def main(frames, engine):
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"], os.environ["ROS_LOCALHOST_ONLY"] = "LOCALHOST", "1"
+    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    settings = Settings(
+        recording=RecordingSettings(file_mb=200, total_mb=1e9), preview=PreviewSettings(port=0)
+    )
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        FaultyCamera() as camera,
+        Pipeline(engine, settings) as pipeline,
+    ):
+        watcher = Watcher(camera, Path(scratch))
+        logging.getLogger("chili_edge").addHandler(watcher)
+        has_ros = importlib.util.find_spec("rclpy") is not None
+        outputs = Outputs(
+            Path(scratch, "row.mcap"), Path(scratch, "photos"), preview=True, ros=has_ros
+        )
+        lasted = run_pipeline(camera, pipeline, outputs, watcher, frames)
+
+    print(
+        f"{frames} frames, {watcher.silent} reports of silence, {watcher.stale} stale "
+        f"targets, ROS {'on' if has_ros else 'off'}"
+    )
+    tenth, steady = max(1, len(watcher.samples) // 10), True
+    for name, values in zip(
+        ("MB", "threads", "open files"), zip(*watcher.samples, strict=True), strict=True
+    ):
+        early, late = (
+            sorted(part)[tenth // 2] for part in (values[tenth : 2 * tenth], values[-tenth:])
+        )
+        steady &= late < (1 + MAX_GROWTH) * early
+        print(
+            f"{name}: {early:.0f} after the warm-up, {late:.0f} at the end "
+            f"({late / early - 1:+.1%})"
+        )
+    return 0 if lasted and steady and not watcher.stale else 1
+
+
+if __name__ == "__main__":
+    sys.exit(
+        main(
+            int(sys.argv[1]) if len(sys.argv) > 1 else 100_000,
+            sys.argv[2] if len(sys.argv) > 2 else None,
+        )
+    )
