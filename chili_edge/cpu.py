@@ -12,7 +12,14 @@ def _core() -> ov.Core:
     return ov.Core()
 
 
-def compile_onnx(onnx_bytes: bytes) -> ov.CompiledModel:
+def compile_onnx(onnx_bytes: bytes, batch: int | None = None, streams: int = 1) -> ov.CompiledModel:
+    """`batch` fixes an open first axis. Several `streams` run requests side by side, a core
+    each."""
+    model = _core().read_model(onnx_bytes)
+    if batch:
+        model.reshape(
+            {port: [batch, *port.partial_shape.get_max_shape()[1:]] for port in model.inputs}
+        )
     options = {
         "PERFORMANCE_HINT": "LATENCY",
         # Left alone it picks bfloat16 or float16 on some processors, and results would differ.
@@ -20,7 +27,9 @@ def compile_onnx(onnx_bytes: bytes) -> ov.CompiledModel:
         # A robot runs other programs, which a pinned thread cannot step away from.
         "ENABLE_CPU_PINNING": False,
     }
-    return _core().compile_model(_core().read_model(onnx_bytes), "CPU", options)
+    if batch:
+        options |= {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": streams}
+    return _core().compile_model(model, "CPU", options)
 
 
 def bind_onnx(onnx_bytes: bytes, buffer: np.ndarray) -> Callable[[], np.ndarray]:

@@ -67,7 +67,7 @@ class LocalizationSettings(Section, frozen=True):
     min_range_m: Positive = 0.07
     max_range_m: Positive = 2.0
     max_hidden: Share = 0.9
-    max_risk: Share = 0.25  # of a position being off the fruit; lower refuses more
+    max_risk: Share = 0.18  # of a position being off the fruit; lower refuses more
     max_depth_lag_s: Positive = 0.04
 
     def __post_init__(self) -> None:

@@ -41,8 +41,8 @@ CAMERAS = {
 }
 
 
-def one_pod(centre_m, sensor=None, leaf_at=None, green=False):
-    rng = np.random.default_rng(5)
+def one_pod(centre_m, sensor=None, leaf_at=None, green=False, seed=5):
+    rng = np.random.default_rng(seed)
     look = random_appearance(rng, field=True)
     look = replace(look, fruit_bgr=look.leaf_bgr if green else np.array([[0.05, 0.08, 0.8]]))
     gardener, pods = Gardener(rng, look), random_pods(rng, np.array([centre_m]), 0.1, sway=0.2)
@@ -117,14 +117,22 @@ def test_a_bare_fruit_is_described(bare):
     assert (found.hidden < 0.15, found.inferred, found.reason) == (True, (), None)
 
 
-@pytest.mark.parametrize("green", [False, True])
-def test_a_leaf_over_the_middle_fools_the_centre_pixel_and_not_us(green):
-    frame, fruit, _ = one_pod((0, 0, 0.6), leaf_at=(0, 0, 0.53), green=green)
+def test_a_leaf_over_the_middle_fools_the_centre_pixel_and_not_us():
+    frame, fruit, _ = one_pod((0, 0, 0.6), leaf_at=(0, 0, 0.53))
     assert gap_mm(locate(frame, [fruit.box], CENTRE_PIXEL)[0].position, fruit) > 20
     (found,) = locate(frame, [fruit.box])
     assert gap_mm(found.position, fruit) < 5
     assert found.hidden == pytest.approx(fruit.hidden, abs=0.2)
     assert "position" in found.inferred
+
+
+def test_a_pod_as_green_as_the_leaf_over_it_is_placed_or_refused_but_never_wrong():
+    gaps_mm = []
+    for seed in range(5, 13):
+        frame, fruit, _ = one_pod((0, 0, 0.6), leaf_at=(0, 0, 0.53), green=True, seed=seed)
+        gaps_mm += [gap_mm(p.position, fruit) for p in locate(frame, [fruit.box]) if p.position]
+    assert len(gaps_mm) > 4  # most; one of the eight is over 90% hidden
+    assert max(gaps_mm) < 5
 
 
 def test_each_refusal_gives_its_reason(bare):

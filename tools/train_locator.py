@@ -18,4 +18,6 @@ if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     photos = read_dataset(Path(sys.argv[1]), "train").samples
     output = Path(__file__).parents[1] / "chili_edge/localization/locator.onnx"
-    train_locator(photos, Path("runs/locator"), output, shards=46, steps=16000)
+    train_locator(
+        photos, Path("runs/locator"), output, shards=46, steps=16000, cautious_steps=11000
+    )

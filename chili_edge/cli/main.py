@@ -61,6 +61,8 @@ def main() -> None:
     log.setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, _terminate)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # we name a bad file ourselves
+    # OpenVINO does without its model converter, which takes longer to import than the rest of it.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     try:
         app()
     except (ChiliEdgeError, OSError) as error:

@@ -18,6 +18,7 @@ _LEAST_SUPPORT_CELLS = 1.5
 _DIAMETERS_M = (0.002, 0.09)
 _BEHIND_SURFACE_M = 0.015  # beyond the radius, for a pod that leans away
 _BEYOND_BOX_M = 0.015  # the centre of a half-hidden pod may lie just outside its visible part
+_BOW = 0.15  # of its length, the most that a pod curves towards or away from the camera
 _MAX_PICK_RISK = 0.6
 _MOSTLY_HIDDEN = 0.6
 _PARTLY_HIDDEN = 0.2
@@ -75,11 +76,14 @@ def _is_possible(row: list[float], window: list[float]) -> bool:
     """A pod of a real size, just behind measured depth, at the box. NaN fails every comparison."""
     (x, y, z), diameter_m = row[e.POSITION], row[e.DIAMETER]
     centre_x, centre_y, _, _, half_x, half_y = window
+    # A leaf that lies along a pod can pass for its middle, but not at the depth of its ends.
+    end_depths_m, bow_m = (row[e.STALK_END][2], row[e.TIP][2]), diameter_m + _BOW * row[e.LENGTH]
     return (
         math.isfinite(sum(row))
         and row[e.SUPPORT] >= _LEAST_SUPPORT_CELLS
         and _DIAMETERS_M[0] <= diameter_m <= _DIAMETERS_M[1]
         and abs(z - row[e.SURFACE_Z]) <= diameter_m / 2 + _BEHIND_SURFACE_M
+        and min(end_depths_m) - bow_m <= z <= max(end_depths_m) + bow_m
         and abs(x - centre_x * z) <= half_x * z + _BEYOND_BOX_M
         and abs(y - centre_y * z) <= half_y * z + _BEYOND_BOX_M
     )

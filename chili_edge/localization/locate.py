@@ -8,12 +8,12 @@ from chili_edge.frame import Frame
 from chili_edge.localization import reasons
 from chili_edge.localization.centre_pixel import locate_centre_pixels
 from chili_edge.localization.fruit import locate_fruit
+from chili_edge.localization.network import CROPS_PER_CALL, load_network
 from chili_edge.results import Location
 from chili_edge.settings import MAX_BOXES, LocalizationSettings
 
 _METHODS = {"fruit": locate_fruit, "centre-pixel": locate_centre_pixels}
 _DEFAULTS = LocalizationSettings()
-_BOXES_PER_PASS = 16  # keeps the arrays in the processor's cache, and the cost linear
 _LEAST_SIDE_PX = 1
 
 
@@ -27,12 +27,14 @@ def locate(
     if abs(frame.depth_lag_s) > settings.max_depth_lag_s:
         return [Location(reason=reasons.DEPTH_OUT_OF_STEP)] * len(boxes_px)
 
+    if settings.method == "fruit":
+        load_network()  # now, so that the first fruit to come into view does not wait for it
     finite = np.isfinite(boxes_px).all(axis=1, keepdims=True)
     boxes_px = np.where(finite, boxes_px, 0).clip(0, frame.color.shape[1::-1] * 2)
     usable = np.flatnonzero((boxes_px[:, 2:] - boxes_px[:, :2]).min(axis=1) >= _LEAST_SIDE_PX)
     locations = [Location(reason=reasons.EMPTY_BOX)] * len(boxes_px)
-    for start in range(0, len(usable), _BOXES_PER_PASS):
-        numbers = usable[start : start + _BOXES_PER_PASS]
+    for start in range(0, len(usable), CROPS_PER_CALL):
+        numbers = usable[start : start + CROPS_PER_CALL]
         found = _METHODS[settings.method](
             frame.color, frame.depth, frame.camera, boxes_px[numbers], settings
         )

@@ -11,7 +11,6 @@ from chili_edge.sources import folders
 from chili_edge.sources.realsense_camera import RealSenseCamera
 from chili_edge.sources.realsense_recording import RealSenseRecording
 from chili_edge.sources.ros_camera import RosCamera
-from chili_edge.sources.simulated import SimulatedCamera
 from chili_edge.sources.source import Source
 from chili_edge.sources.video import VIDEO_SUFFIXES, Video
 
@@ -51,6 +50,8 @@ def open_source(
 
 def _open_camera(name: str, settings: CameraSettings) -> Source:
     if name == "sim":
+        from chili_edge.sources.simulated import SimulatedCamera  # the renderer is slow to import
+
         return SimulatedCamera(settings.seed)
     return RosCamera(settings) if name == "ros" else RealSenseCamera(name, settings)
 

@@ -15,9 +15,7 @@ class _RoundingConv(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         if self.training:
             with torch.no_grad():
-                extremes = torch.stack(
-                    [x.amin(dim=(1, 2, 3)).mean(), x.amax(dim=(1, 2, 3)).mean()]
-                ).float()
+                extremes = torch.stack([x.min(), x.max()]).float()
                 self.seen.lerp_(extremes, _RANGE_MOMENTUM if self.seen.any() else 1.0)
         # TensorRT's symmetric grid is the coarser of the two targets', so it is the one to learn.
         # Folding the batch norm scales whole channels, which changes no per-channel rounding.
@@ -26,9 +24,9 @@ class _RoundingConv(nn.Conv2d):
 
 
 def _rounded(x: Tensor, limit: Tensor) -> Tensor:
-    """The gradient passes straight through the rounding."""
+    """The gradient passes straight through. Nothing is clipped: a network would come to rely on
+    that, and its float form, which the gate compares with, would be wrong."""
     step = limit.clamp(min=1e-8) / _LEVELS
-    x = x.clamp(-limit, limit)
     return x + ((x / step).round() * step - x).detach()
 
 

@@ -16,13 +16,15 @@ def gap_to_body_m(points_m: Tensor, body: Tensor) -> Tensor:
     return ((body[..., :3] - points_m[:, None]).norm(dim=2) - body[..., 3]).amin(dim=1)
 
 
-def locator_loss(rows: Tensor, marks: Marks, grid: Tensor, batch: dict[str, Tensor]) -> Tensor:
+def locator_loss(
+    rows: Tensor, marks: Marks, grid: Tensor, batch: dict[str, Tensor], cautious: bool
+) -> Tensor:
+    """`cautious` would rather stay on the part that is seen than reach for a hidden centre."""
     hidden, diameter_m, length_m, stalk_seen, tip_seen, too_close = batch["facts"].T
     body = batch["body"]
     truth_m = torch.stack([batch["centre"], body[:, 0, :3], body[:, -1, :3]], dim=1)
-    importance = torch.stack(
-        [1 - 0.7 * hidden, 0.2 + 0.8 * stalk_seen, 0.1 + 0.4 * tip_seen], dim=1
-    )
+    centring = (1 - hidden) ** 2 + 0.05 if cautious else 1 - 0.7 * hidden
+    importance = torch.stack([centring, 0.2 + 0.8 * stalk_seen, 0.1 + 0.4 * tip_seen], dim=1)
 
     valid = (batch["inverse_z"] > 0).flatten(1)
     cells = _bce(marks.mask[:, 0], batch["mask"].flatten(1))
@@ -38,9 +40,8 @@ def locator_loss(rows: Tensor, marks: Marks, grid: Tensor, batch: dict[str, Tens
     measurable = batch["on_fruit"].sum(dim=(1, 2)) >= 2
     errors_m = (rows[:, :9].view(-1, 3, 3) - truth_m).norm(dim=2)
     gap_m = gap_to_body_m(rows[:, e.POSITION], body)
-    metric = ((errors_m / 0.003).log1p() * importance).sum(dim=1) + (
-        (gap_m + 0.002).relu() / 0.003
-    ).log1p()
+    outside = (3 if cautious else 1) * ((gap_m + 0.002).relu() / 0.003).log1p()
+    metric = ((errors_m / 0.003).log1p() * importance).sum(dim=1) + outside
 
     off = gap_m.detach() > OFF_FRUIT_M
     accepted = 1 - rows[:, e.OFF_FRUIT].detach().sigmoid()
@@ -49,7 +50,7 @@ def locator_loss(rows: Tensor, marks: Marks, grid: Tensor, batch: dict[str, Tens
         rows[:, e.LENGTH] - length_m.log()
     ).abs()
     verdict = (
-        2 * _bce(rows[:, e.OFF_FRUIT], off)
+        (4 if cautious else 2) * _bce(rows[:, e.OFF_FRUIT], off)
         + 2 * torch.maximum(COVERAGE * shortfall, (COVERAGE - 1) * shortfall) * accepted**4
         + sizes * ~off
         + _bce(rows[:, e.HIDDEN], hidden)

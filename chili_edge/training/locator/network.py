@@ -106,7 +106,8 @@ class Locator(nn.Module):
         attention = _doubled((4 * (attention / 4).tanh()).exp().view(-1, POINTS, COARSE, COARSE))
         depth_weight = trusted * attention.flatten(2)
         # Likewise for depth: the mean of a leaf and a fruit is in the air between them.
-        anchor_m = z_m.gather(2, depth_weight[:, :1].argmax(dim=2, keepdim=True))
+        first = depth_weight[:, :1]
+        anchor_m = (z_m * (first >= first.amax(dim=2, keepdim=True))).amax(dim=2, keepdim=True)
         relief_m = z_m - anchor_m
         near = (-(relief_m / self.depth_reach_m).square().clamp(max=30)).exp()
         weights = torch.cat([depth_weight * near, trusted.square() * near[:, 1:2]], dim=1)

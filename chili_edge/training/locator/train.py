@@ -25,7 +25,12 @@ _LEARNING_RATE = 5e-3
 _STEPS_PER_CHECKPOINT = 1000
 
 
-def train_locator(photos: list[Sample], work: Path, output: Path, shards: int, steps: int) -> None:
+def train_locator(
+    photos: list[Sample], work: Path, output: Path, shards: int, steps: int, cautious_steps: int
+) -> None:
+    """`steps` learn from all fruit alike. `cautious_steps` then dwell on hidden fruit within
+    reach."""
+
     def tensors(numbers: range) -> dict[str, Tensor]:
         return {k: torch.from_numpy(v) for k, v in load_shards(work, numbers, photos).items()}
 
@@ -44,15 +49,25 @@ def train_locator(photos: list[Sample], work: Path, output: Path, shards: int, s
         optimizer.load_state_dict(saved["optimizer"])
         done = saved["step"]
 
+    general_steps, steps = steps, steps + cautious_steps
+    hidden, distance_m = training["facts"][:, 0], training["centre"][:, 2]
+    in_reach = (distance_m > 0.3) & (distance_m < 1) & (hidden < 0.87)
+    odds = ((0.4 + 3 * hidden) * (0.35 + 0.65 * in_reach)).double().cumsum(dim=0)
     for step in range(done + 1, steps + 1):
         torch.manual_seed(step)
+        cautious = step > general_steps
+        start, length = (general_steps, cautious_steps) if cautious else (0, general_steps)
+        cooled = (start + length + 1 - step) / (length / 0.7 if cautious else 0.7 * length)
         for group in optimizer.param_groups:
-            group["lr"] = _LEARNING_RATE * min(step / 100, 1, (steps + 1 - step) / (0.7 * steps))
-        chosen = torch.randint(len(training["color"]), (_BATCH,))
+            group["lr"] = _LEARNING_RATE * min((step - start) / 100, 1, cooled)
+        if cautious:
+            chosen = torch.searchsorted(odds, torch.rand(_BATCH, dtype=odds.dtype) * odds[-1])
+        else:
+            chosen = torch.randint(len(hidden), (_BATCH,))
         batch = augment({key: values[chosen] for key, values in training.items()})
         rows, marks = network.train().estimate(*(batch[key] for key in _INPUTS))
         optimizer.zero_grad()
-        locator_loss(rows, marks, network.grid, batch).backward()
+        locator_loss(rows, marks, network.grid, batch, cautious).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 10, error_if_nonfinite=True)
         optimizer.step()
         if step % _STEPS_PER_CHECKPOINT == 0 or step == steps:
