@@ -62,7 +62,8 @@ def test_lifetimes_are_seconds_and_ids_are_never_reused():
         watcher.see(frame, ROW)
     assert len(watcher.see(40, [])[1]) == 4
     assert watcher.see(55, [])[1] == []
-    assert [ids(watcher.see(frame, ROW)[0]) for frame in range(56, 61)][-1] == [5, 6, 7, 8]
+    assert ids(watcher.see(120, ROW)[0]) == [1, 2, 3, 4]  # no longer reported, but recognised
+    assert [ids(watcher.see(frame, ROW)[0]) for frame in range(300, 305)][-1] == [5, 6, 7, 8]
     assert ids(watcher.see(3, ROW)[0]) == [None] * 4  # time went backwards
 
 
@@ -110,11 +111,20 @@ def test_a_failure_is_remembered_while_the_arm_is_in_the_way():
     for frame in range(6):
         watcher.see(frame, ROW[:2])
     watcher.tracker.mark(2, "failed")
-    assert watcher.see(150, []) == ([], [])
+    assert watcher.see(200, []) == ([], [])
     assert [(t.id, t.outcome) for t in watcher.see(300, ROW[:2])[0]] == [
         (None, None),
         (2, "failed"),
     ]
+
+
+def test_a_second_box_on_one_pod_and_a_faint_flicker_get_no_id():
+    tracker = Tracker(TrackingSettings())
+    whole = Target("chili", 0.9, (100, 100, 120, 200), position=(0, 0, 0.6))
+    half = Target("chili", 0.8, (100, 100, 120, 140), position=(0, -0.02, 0.6))
+    faint = Target("chili", 0.3, (300, 100, 320, 200))
+    seen = [tracker.update([whole, half, faint], frame / 30, None)[0] for frame in range(30)]
+    assert (ids(seen[10]), ids(seen[-1])) == ([1, None, None], [1, None, 2])
 
 
 def test_ranking():

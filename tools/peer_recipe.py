@@ -30,9 +30,7 @@ class Recipe:
         )
         exported = Path(weights).with_name(Path(weights).stem + suffix)
         if not exported.exists():
-            exported = YOLO(weights).export(
-                format=kind, quantize=8, imgsz=SIZE, data=data
-            )
+            exported = YOLO(weights).export(format=kind, quantize=8, imgsz=SIZE, data=data)
         self.model, self.align = YOLO(exported, task="detect"), rs.align(rs.stream.color)
         self.device, self.queue, self.number = rs.software_device(), rs.syncer(), 0
         self.depth = self.add_stream(camera["depth"], rs.stream.depth, rs.format.z16, 2)

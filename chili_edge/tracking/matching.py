@@ -9,6 +9,8 @@ from chili_edge.boxes import pairwise_iou
 _PADDING_PX = np.array([-14, -14, 14, 14])  # so that thin pods overlap before their speed is known
 _LEAST_OVERLAP = 0.1
 _SAME_FRUIT_M = 0.03
+_SAME_POD_M = 0.05
+_MOSTLY_WITHIN = 0.6
 _DEVIATIONS = 4
 
 
@@ -36,3 +38,14 @@ def match(tracks: Sightings, seen: Sightings, handicaps: np.ndarray) -> tuple[li
             track_of[detection] = track
             taken.add(track)
     return list(track_of.values()), list(track_of)
+
+
+def is_part_of(tracks: Sightings, number: int, others: list[int]) -> bool:
+    """A leaf across a pod can give it a second box, which must not count as a second fruit."""
+    box, boxes = tracks.boxes_px[number], tracks.boxes_px[others]
+    shared = (
+        (np.minimum(box[2:], boxes[:, 2:]) - np.maximum(box[:2], boxes[:, :2])).clip(0).prod(axis=1)
+    )
+    smaller = np.minimum((box[2:] - box[:2]).prod(), (boxes[:, 2:] - boxes[:, :2]).prod(axis=1))
+    apart_m = np.linalg.norm(tracks.positions_m[others] - tracks.positions_m[number], axis=1)
+    return bool(((shared > _MOSTLY_WITHIN * smaller) & ~(apart_m > _SAME_POD_M)).any())

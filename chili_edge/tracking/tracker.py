@@ -12,13 +12,14 @@ from chili_edge.errors import ChiliEdgeError
 from chili_edge.results import UNCERTAINTY_IN_DEVIATIONS, Outcome, Target
 from chili_edge.settings import TrackingSettings
 from chili_edge.tracking.drift import Drift
-from chili_edge.tracking.matching import Sightings, match
+from chili_edge.tracking.matching import Sightings, is_part_of, match
 
 Project = Callable[[np.ndarray], np.ndarray]  # from the tracking frame to this image's pixels
 
 _SWAY_M2_PER_S = 0.005**2
 _UNCONFIRMED_LIFE_S = 0.25
-_FAILED_LIFE_S = 60
+_RECOGNISED_FOR_S = {None: 5, "failed": 60, "picked": 0}
+_CONVINCING_SCORE = 0.7
 _UNCONFIRMED_HANDICAP = 0.3
 _NOWHERE = (math.nan,) * 3
 
@@ -27,7 +28,7 @@ _NOWHERE = (math.nan,) * 3
 class _Track:
     latest: Target
     seen_at_s: float
-    hits: int = 1
+    evidence: float = 0
     id: int | None = None
     outcome: Outcome | None = None
 
@@ -73,7 +74,7 @@ class Tracker:
         fresh = [number for number in range(len(targets)) if number not in track_of]
         if fresh:
             track_of.update(zip(fresh, itertools.count(len(self._tracks))))
-            self._tracks += [_Track(targets[number], now_s, hits=0) for number in fresh]
+            self._tracks += [_Track(targets[number], now_s) for number in fresh]
             self._state = Sightings(
                 *(np.concatenate([a, b[fresh]]) for a, b in zip(self._state, seen, strict=True))
             )
@@ -90,9 +91,9 @@ class Tracker:
     def _life_s(self, track: _Track) -> float:
         if track.id is None:
             return _UNCONFIRMED_LIFE_S
-        # The arm hides a fruit for far longer than a leaf does, and must not try it again and
-        # again.
-        return max(self._settings.remember_s, _FAILED_LIFE_S * (track.outcome == "failed"))
+        # A fruit can take its id back for longer than it is reported. Longest after a failed pick,
+        # so that the arm, which hid it, does not try it again and again.
+        return max(self._settings.remember_s, _RECOGNISED_FOR_S[track.outcome])
 
     def _forget(self) -> None:
         alive = [self._now_s - track.seen_at_s <= self._life_s(track) for track in self._tracks]
@@ -147,9 +148,16 @@ class Tracker:
 
     def _sighted(self, number: int, target: Target, fused_m: list[list[float]]) -> Target:
         track = self._tracks[number]
-        track.latest, track.seen_at_s, track.hits = target, self._now_s, track.hits + 1
-        if track.id is None and track.hits >= self._settings.confirm_after:
-            track.id = next(self._ids)
+        track.latest, track.seen_at_s = target, self._now_s
+        track.evidence += min(1, target.score / _CONVINCING_SCORE) ** 2
+        if track.id is None and track.evidence >= self._settings.confirm_after:
+            rivals = [
+                n
+                for n, t in enumerate(self._tracks)
+                if t.id and t.seen_at_s > self._now_s - _UNCONFIRMED_LIFE_S
+            ]
+            if not is_part_of(self._state, number, rivals):
+                track.id = next(self._ids)
         position = tuple(fused_m[number]) if target.position else None
         return replace(target, id=track.id, position=position, outcome=track.outcome)
 
