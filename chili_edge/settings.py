@@ -76,7 +76,7 @@ class LocalizationSettings(Section, frozen=True):
 
 
 class TrackingSettings(Section, frozen=True):
-    confirm_after: Annotated[int, msgspec.Meta(gt=0)] = 4  # detections; fewer gives ids to flickers
+    confirm_after: Annotated[int, msgspec.Meta(gt=0)] = 4  # detections; faint ones count less
     remember_s: Annotated[float, msgspec.Meta(gt=0, le=3600)] = 1.5
 
 
