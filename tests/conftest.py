@@ -1,3 +1,4 @@
+import contextlib
 import os
 from pathlib import Path
 
@@ -7,7 +8,12 @@ from support import boards
 from support.cli import chili_edge
 from support.host_gpu import HostCuda, compile_shim
 
+from chili_edge import ChiliEdgeError
 from chili_edge.detection import cuda
+from chili_edge.sources.realsense import import_sdk
+
+with contextlib.suppress(ChiliEdgeError):
+    import_sdk()  # before any test imports it, so that it is loaded in the order that ROS needs
 
 SHARED = Path(__file__).parents[2] / "shared"
 

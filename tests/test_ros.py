@@ -67,6 +67,15 @@ def test_a_separate_process_feeds_us_frames_and_gets_the_right_positions():
     assert np.linalg.norm(centres_m - heard["positions"][0], axis=1).min() < 0.008
 
 
+def test_the_camera_sdk_and_ros_in_one_process_exit_cleanly():
+    pytest.importorskip("pyrealsense2", exc_type=ImportError)
+    program = (
+        "from chili_edge.ros import RosNode; from chili_edge.sources.realsense import import_sdk;"
+        "import_sdk().context().query_devices(); RosNode('both').close()"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
 def test_tf_is_asked_for_the_time_of_capture(monkeypatch, caplog):
     from geometry_msgs.msg import TransformStamped
 

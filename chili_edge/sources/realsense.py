@@ -1,5 +1,7 @@
 """Translates the RealSense SDK's frames and calibration into ours."""
 
+import contextlib
+import importlib
 from types import ModuleType
 from typing import Any
 
@@ -22,6 +24,9 @@ _POLYNOMIAL_MODELS = ("brown_conrady", "inverse_brown_conrady", "modified_brown_
 
 
 def import_sdk() -> ModuleType:
+    # A process that loads the SDK first and ROS later crashes as it exits. The other order is safe.
+    with contextlib.suppress(ImportError):
+        importlib.import_module("rclpy")
     return require(
         "pyrealsense2",
         "A RealSense camera or recording",
