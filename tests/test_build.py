@@ -22,6 +22,13 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def clip_every_range(monkeypatch, high):
+    def ranges(model, _):
+        return {tensor: (0, high) for node in model.graph.graph.node for tensor in node.output}
+
+    monkeypatch.setattr("chili_edge.toolchain.build.measure_ranges", ranges)
+
+
 @pytest.fixture
 def int8(spot_model, spot_data):
     def request(**changes):
@@ -77,12 +84,7 @@ def test_a_sensitive_layer_is_found_and_kept_in_float(int8):
 def test_an_engine_that_never_passes_is_not_installed(int8, monkeypatch):
     build(int8())
     before = contents(Path("out"))
-    monkeypatch.setattr(
-        "chili_edge.toolchain.build.measure_ranges",
-        lambda model, _: dict.fromkeys(
-            [tensor for node in model.graph.graph.node for tensor in node.output], (0, 0.1)
-        ),
-    )
+    clip_every_range(monkeypatch, 0.1)
     with pytest.raises(ChiliEdgeError, match="failed the accuracy gate: it loses 12 confident"):
         build(int8())
     assert contents(Path("out")) == before
@@ -90,12 +92,7 @@ def test_an_engine_that_never_passes_is_not_installed(int8, monkeypatch):
 
 
 def test_a_shift_in_scores_alone_fails(int8, monkeypatch):
-    monkeypatch.setattr(
-        "chili_edge.toolchain.build.measure_ranges",
-        lambda model, _: dict.fromkeys(
-            [tensor for node in model.graph.graph.node for tensor in node.output], (0, 0.7)
-        ),
-    )
+    clip_every_range(monkeypatch, 0.7)
     with pytest.raises(ChiliEdgeError, match="gate: it shifts the mean score by -0"):
         build(int8())
     assert build(int8(limits=Limits(score_shift=0.5))).verdict.agreement.lost == 0

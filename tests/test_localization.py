@@ -135,6 +135,22 @@ def test_a_pod_as_green_as_the_leaf_over_it_is_placed_or_refused_but_never_wrong
     assert max(gaps_mm) < 5
 
 
+def test_a_hole_over_the_fruit_is_not_filled_from_the_background(bare):
+    frame, fruit, _ = bare
+    holed = replace(frame, depth=np.where(frame.depth < 800, 0, frame.depth))
+    assert holed.depth.any()
+    assert locate(holed, [fruit.box])[0].position is None
+
+
+def test_the_pick_point_needs_no_depth_on_the_stalk():
+    frame, fruit, view = one_pod((0.1, 0, 0.6), Sensor(CAMERAS["aligned"], ideal_depth=True))
+    # A stalk that is too thin to be matched is given the depth of what lies behind it.
+    stalkless = np.where(view.fruit >= 0, frame.depth, frame.depth.max())
+    assert (stalkless != frame.depth).any()
+    (found,) = locate(replace(frame, depth=stalkless), [fruit.box])
+    assert np.linalg.norm(np.subtract(found.pick_point, fruit.body[0][:3])) < 0.01
+
+
 def test_each_refusal_gives_its_reason(bare):
     frame, fruit, _ = bare
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 
-from chili_edge import ChiliEdgeError, locate, open_source
+from chili_edge import ChiliEdgeError, doctor, locate, open_source
 from chili_edge.sources import realsense_camera
 
 rs = pytest.importorskip("pyrealsense2", exc_type=ImportError)
@@ -105,6 +105,25 @@ def test_usb_2_falls_back_and_says_so(plug_in, caplog):
     assert "USB 2.1" in caplog.text
     with pytest.raises(ChiliEdgeError, match=r"USB 2\.1.*Depth: 640x480@15"):
         open_source("d455", fps=60)
+
+
+@pytest.mark.parametrize(
+    ("usb", "streams", "verdicts"),
+    [
+        ("3.2", True, ["ok", "ok"]),
+        ("3.2", False, ["ok", "FAILED"]),
+        ("2.1", True, ["FAILED", "ok"]),
+    ],
+)
+def test_doctor_streams_from_a_camera_that_is_listed(plug_in, monkeypatch, usb, streams, verdicts):
+    monkeypatch.setattr(doctor, "_FRAMES_TO_WAIT", 30 if streams else 2)
+    camera = plug_in(usb=usb)
+    if not streams:
+        camera.streaming.clear()
+    *_, link, stream = doctor.examine(Path("none"), None, None)
+    assert [link.verdict, stream.verdict] == verdicts
+    assert (rs.__file__ if usb == "3.2" else "USB 3 port") in link.detail
+    assert ("it streams" if streams else "Plug it in again") in stream.detail
 
 
 def test_outdoor_controls(plug_in):

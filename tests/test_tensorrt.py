@@ -71,6 +71,14 @@ def test_the_workspace_fits_the_free_memory(monkeypatch, available_gb, expected_
     assert tensorrt_build.workspace_bytes() == expected_gb * 2**30
 
 
+def test_skipped_tactics_are_counted_and_are_no_errors():
+    trt = pytest.importorskip("tensorrt_rtx")
+    logger, error = tensorrt_build._make_logger(trt), trt.ILogger.Severity.ERROR
+    for message in ["Skipping tactic 3 due to insufficient memory"] * 500 + ["Out of memory"]:
+        logger.log(error, message)
+    assert (logger.skipped_tactics, logger.errors) == (500, ["Out of memory"])
+
+
 @pytest.fixture
 def jetson(host_cuda, monkeypatch):
     """The product's whole GPU path, with ONNX Runtime running the graph in TensorRT's place."""

@@ -25,10 +25,11 @@ from chili_edge.toolchain.quantize import int8_layers, quantized
 from chili_edge.toolchain.reference import session
 from chili_edge.toolchain.tensorrt_build import plan_from_onnx
 from chili_edge.training.augment import Augmenter, Source
-from chili_edge.training.batches import network_input
+from chili_edge.training.batches import Batches, network_input
 from chili_edge.training.checkpoint import load_checkpoint, save_checkpoint
 from chili_edge.training.compress import Plan, compress
 from chili_edge.training.export import portable_from_network
+from chili_edge.training.importance import LossPerCost
 from chili_edge.training.loss import complete_iou_loss, decode_rows, distillation_loss
 from chili_edge.training.models.architectures import CHILI_MODULES, STRIDES, mobile, yolov5
 from chili_edge.training.models.network import Network, rows_from_maps
@@ -91,6 +92,21 @@ def test_each_model_prunes_saves_and_exports(name):
     assert plan_from_onnx(
         quantized(model, "tensorrt", int8_layers(model, "tensorrt")), "int8", 87, "tensorrt_rtx"
     )
+
+
+@pytest.mark.parametrize("name", ["mobile", "yolo-chili"])
+def test_fisher_pruning_takes_dead_channels_first(name, data):
+    network = warmed(BLUEPRINTS[name])
+    block = network.layers[12 if name == "mobile" else 9]
+    unit = block[2] if name == "mobile" else block.merge
+    unit.norm.weight.data[1::2], unit.norm.bias.data[1::2] = 1e-4, 0
+    batches = Batches(Augmenter(read_lessons(data).sources(256), 96), 8, 0, 0)
+    importance = LossPerCost(network, [batches[0], batches[1]], torch.device("cpu"))
+    smaller = pruned(network, 0.8 * count_flops(network), importance)
+    assert 0.7 < count_flops(smaller) / count_flops(network) <= 0.8
+    block = smaller.layers[12 if name == "mobile" else 9]
+    assert (block[2] if name == "mobile" else block.merge).norm.weight.min() > 0.01
+    assert rows(smaller).isfinite().all()
 
 
 def test_gnpd_is_as_much_smaller_than_yolov5s_as_in_the_paper():
@@ -179,6 +195,19 @@ def test_compression_keeps_the_accuracy_and_its_scales_are_built(trained, data, 
     )
     assert report.verdict.engine_ap50 > 80
     assert "scales that the model was trained with" in caplog.text
+
+
+def test_the_default_compression_resumes_and_refuses_other_widths(trained, data):
+    schedule = Schedule(epochs=4, size=256, crop=96, batch=8)
+    smaller = compress(trained, data, Plan(prune=0.1, rounds=1), schedule, Path("run"))
+    first = load_checkpoint(smaller)
+    assert count_flops(first) <= 0.9 * count_flops(load_checkpoint(trained))
+    assert first.blueprint.activation == "relu"
+    smaller.unlink()
+    with pytest.raises(ChiliEdgeError, match="other settings"):
+        compress(trained, data, Plan(prune=0.05, rounds=1), schedule, Path("run"))
+    compress(trained, data, Plan(prune=0.1, rounds=1), schedule, Path("run"))
+    torch.testing.assert_close(load_checkpoint(smaller).state_dict(), first.state_dict())
 
 
 def test_a_killed_run_resumes_to_the_same_weights(data):

@@ -26,16 +26,16 @@ from chili_edge.detection.engine import load_engine
 from chili_edge.detection.letterbox import Letterbox, letterboxed
 from chili_edge.images import read_image
 from chili_edge.results import Detections
+from chili_edge.settings import LocalizationSettings, Settings
 from chili_edge.simulation.sensor import D455
 from chili_edge.toolchain.accuracy import measure_accuracy
 
-MOSAICS = {
-    4: (1, 1),
-    12: (2, 2),
-    40: (4, 3),
-}  # about this many fruit, from columns x rows of photos
+# About this many fruit, from columns x rows of photos.
+MOSAICS = {4: (1, 1), 12: (2, 2), 40: (4, 3)}
 SCENES, REPEATS, WARM_UP = 16, 16, 4
 FRUIT_M, FOLIAGE_M = 0.45, 0.55
+# The peer places every box. A refusal of the made-up depth would spare us some of the tracking.
+PLACE_ALL = Settings(localization=LocalizationSettings(max_risk=1, max_hidden=1))
 
 
 class Peer:
@@ -71,7 +71,7 @@ class Peer:
 
 class Ours:
     def __init__(self, engine):
-        self._pipeline, self.name = Pipeline(engine), Path(engine).name
+        self._pipeline, self.name = Pipeline(engine, PLACE_ALL), Path(engine).name
         self.detect = load_engine(Path(engine)).detect
 
     def time(self, color, depth):

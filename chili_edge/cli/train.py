@@ -75,7 +75,7 @@ def compress(
     data: Data,
     method: Annotated[
         list[str] | None,
-        Option(help="relu, gnpd or yolo-chili; may be repeated. Default: relu and gnpd."),
+        Option(help="relu, fisher, gnpd or yolo-chili; may be repeated. Default: relu and fisher."),
     ] = None,
     prune: Annotated[
         float, Option(min=0.01, max=0.9, help="The share of the FLOPs to remove.")

@@ -81,7 +81,10 @@ def last_built() -> Path | None:
 
 
 def load_engine(folder: Path) -> Detector:
-    manifest = read_manifest(folder)
+    return _load(folder, read_manifest(folder))
+
+
+def _load(folder: Path, manifest: Manifest) -> Detector:
     network = read_verified(folder, manifest, NETWORK_FILES[manifest.target])
     if manifest.target == "cpu":
         return cpu_detector(network, manifest.head, manifest.size)
@@ -117,6 +120,7 @@ def choose_engine(folder: Path | None) -> Path:
 def open_detector(folder: Path | None) -> tuple[Detector, str]:
     """The chosen engine, with a line that names it."""
     folder = choose_engine(folder)
-    description = f"{'bundled' if folder == BUNDLED_ENGINE else folder} ({read_manifest(folder)})"
+    manifest = read_manifest(folder)
+    description = f"{'bundled' if folder == BUNDLED_ENGINE else folder} ({manifest})"
     log.info("Engine: %s", description)
-    return load_engine(folder), description
+    return _load(folder, manifest), description

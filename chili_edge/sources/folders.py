@@ -2,10 +2,7 @@
 
 import logging
 import os
-import time
-from collections import deque
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,8 +29,6 @@ ReadDepth = Callable[[Path, np.ndarray], np.ndarray]
 
 
 class ImageFiles(Source):
-    """Decodes the next files while the present one is processed."""
-
     def __init__(
         self,
         paths: list[Path],
@@ -44,15 +39,11 @@ class ImageFiles(Source):
         self._paths, self._camera, self._read_depth = paths, camera, read_depth
 
     def _read(self) -> Generator[Frame, None, None]:
-        with ThreadPoolExecutor(max(1, self.read_ahead), "decode") as pool:
-            pending: deque[Future[Frame]] = deque()
-            for index in range(len(self._paths) + self.read_ahead):
-                if index < len(self._paths):
-                    pending.append(pool.submit(self._load, index))
-                if index >= self.read_ahead:
-                    yield replace(pending.popleft().result(), captured_at_s=time.perf_counter())
+        return self._loaded_ahead(self._load, threads=2)
 
-    def _load(self, index: int) -> Frame:
+    def _load(self, index: int) -> Frame | None:
+        if index >= len(self._paths):
+            return None
         path, camera = self._paths[index], self._camera
         fps = (camera.fps if camera else None) or _DEFAULT_FPS
         name = os.fsencode(path.name).decode(errors="replace")

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -23,10 +24,15 @@ TO_BGR = {
 _POLYNOMIAL_MODELS = ("brown_conrady", "inverse_brown_conrady", "modified_brown_conrady")
 
 
-def import_sdk() -> ModuleType:
-    # A process that loads the SDK first and ROS later crashes as it exits. The other order is safe.
+@cache
+def _import_ros_first() -> None:
+    """A process that loads the SDK first and ROS later crashes as it exits."""
     with contextlib.suppress(ImportError):
         importlib.import_module("rclpy")
+
+
+def import_sdk() -> ModuleType:
+    _import_ros_first()
     return require(
         "pyrealsense2",
         "A RealSense camera or recording",

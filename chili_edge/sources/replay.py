@@ -43,6 +43,9 @@ class Replay(Source):
         self._first = path
 
     def _read(self) -> Generator[Frame, None, None]:
+        return self._decoded_ahead(self._decode())
+
+    def _decode(self) -> Generator[Frame, None, None]:
         parts = (layout.part_path(self._first, number) for number in itertools.count(1))
         count = 0
         for part in itertools.takewhile(Path.exists, parts):

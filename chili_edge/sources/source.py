@@ -1,7 +1,13 @@
 """What every source offers."""
 
+import itertools
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
 
 from chili_edge.frame import Frame
 
@@ -12,13 +18,31 @@ class Source(ABC):
 
     live = False  # a live source gives its newest frame and never ends
     dropped = 0  # frames that came while the reader was busy
-    read_ahead = 2  # files that may be decoded early, on other threads
+    read_ahead = 2  # frames of a file that may be decoded early, on other threads
 
     def __init__(self) -> None:
         self._frames = self._read()
 
     @abstractmethod
     def _read(self) -> Generator[Frame, None, None]: ...
+
+    def _loaded_ahead(
+        self, load: Callable[[int], Frame | None], threads: int
+    ) -> Generator[Frame, None, None]:
+        """`load(0)`, `load(1)` and so on until None, each begun while an earlier one is in use."""
+        with ThreadPoolExecutor(threads, "decode") as pool:
+            pending: deque[Future[Frame | None]] = deque()
+            for index in itertools.count():
+                pending.append(pool.submit(load, index))
+                if index >= self.read_ahead:
+                    if (frame := pending.popleft().result()) is None:
+                        return
+                    yield replace(frame, captured_at_s=time.perf_counter())
+
+    def _decoded_ahead(self, frames: Generator[Frame, None, None]) -> Generator[Frame, None, None]:
+        """For a file that can be read only in order."""
+        with closing(frames):
+            yield from self._loaded_ahead(lambda _: next(frames, None), threads=1)
 
     def close(self) -> None:
         """Safe to call twice."""

@@ -23,6 +23,9 @@ class Video(Source):
             raise ChiliEdgeError(f"Cannot read {path}: it is damaged, or OpenCV lacks its codec.")
 
     def _read(self) -> Generator[Frame, None, None]:
+        return self._decoded_ahead(self._decode())
+
+    def _decode(self) -> Generator[Frame, None, None]:
         index = 0
         while self._has_frame:
             timestamp = self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000

@@ -15,7 +15,8 @@ from chili_edge.images import read_image
 
 _LONGEST_KEPT_PX = 1280
 _CACHED_PHOTOS = 1500
-_LEAST_SHARE_KEPT = 0.2  # of a box that a tile's edge cuts
+# Of a box that a tile's edge cuts. Data sets label such fruit only sometimes, so the bar varies.
+_LEAST_SHARE_KEPT = (0.2, 0.7)
 
 
 @lru_cache(maxsize=_CACHED_PHOTOS)
@@ -95,9 +96,8 @@ class Augmenter:
         halves = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ linear.T**2)
         moved = np.c_[centres - halves, centres + halves].clip(0, np.tile(size, 2))
         sides = moved[:, 2:] - moved[:, :2]
-        kept = (sides.min(axis=1) > 2) & (
-            sides.prod(axis=1) > _LEAST_SHARE_KEPT * 4 * halves.prod(axis=1)
-        )
+        least_area = rng.uniform(*_LEAST_SHARE_KEPT, len(boxes)) * 4 * halves.prod(axis=1)
+        kept = (sides.min(axis=1) > 2) & (sides.prod(axis=1) > least_area)
         return _relight(rng, tile), np.c_[sample.classes, moved][kept]
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,8 +10,11 @@ from pathlib import Path
 import msgspec
 
 from chili_edge.errors import ChiliEdgeError
-from chili_edge.training.checkpoint import save_checkpoint
-from chili_edge.training.devices import join_workers
+from chili_edge.training.augment import Augmenter
+from chili_edge.training.batches import Batches
+from chili_edge.training.checkpoint import load_checkpoint, save_checkpoint
+from chili_edge.training.devices import Worker, join_workers
+from chili_edge.training.importance import LossPerCost
 from chili_edge.training.importing.convert import load_trainable
 from chili_edge.training.models.network import Network
 from chili_edge.training.pruning import count_flops, pruned
@@ -21,13 +25,15 @@ from chili_edge.training.validation import validate
 
 log = logging.getLogger(__name__)
 
-METHODS = ("relu", "gnpd", "yolo-chili")
+METHODS = ("relu", "fisher", "gnpd", "yolo-chili")
 PAPERS_SPARSITY = 0.005
+_FISHER_STEP = 0.07  # of the FLOPs; the channels that stay are then ranked afresh
+_FISHER_IMAGES = 96
 
 
 @dataclass(frozen=True)
 class Plan:
-    methods: Collection[str] = ("relu", "gnpd")
+    methods: Collection[str] = ("relu", "fisher")
     prune: float = 0.3  # the share of the FLOPs to remove
     rounds: int = 3
     sparsity: float = PAPERS_SPARSITY
@@ -37,6 +43,8 @@ class Plan:
 def compress(model: Path, data: Path, plan: Plan, schedule: Schedule, output: Path) -> Path:
     if unknown := set(plan.methods) - set(METHODS):
         raise ChiliEdgeError(f"--method takes {', '.join(METHODS)}, not {sorted(unknown)}.")
+    if {"fisher", "gnpd"} <= set(plan.methods):
+        raise ChiliEdgeError("fisher and gnpd are two ways to prune. Give --method one of them.")
     if (output / MODEL_FILE).exists():
         raise ChiliEdgeError(f"{output} already holds a model. Give --output a new folder.")
     original, lessons = load_trainable(model), read_lessons(data)
@@ -63,13 +71,27 @@ def compress(model: Path, data: Path, plan: Plan, schedule: Schedule, output: Pa
 
         if "relu" in plan.methods:
             network.use_relu()
-        if {"gnpd", "yolo-chili"} & set(plan.methods):
-            flops = count_flops(network)
+        flops = count_flops(network)
+        goals = [flops * (1 - plan.prune) ** ((n + 1) / plan.rounds) for n in range(plan.rounds)]
+        if "fisher" in plan.methods:
+            if network.blueprint != original.blueprint:
+                network = stage("relu", network, 0.25, taught=True)
+            batches = Batches(
+                Augmenter(lessons.sources(schedule.size), schedule.crop),
+                schedule.batch,
+                schedule.seed,
+                0,
+            )
+            for number, goal in enumerate(goals, 1):
+                name = f"pruned-{number}"
+                network = _fisher_pruned(network, goal, batches, output / name, worker)
+                if number < plan.rounds:
+                    network = stage(name, network, 0.25 / (plan.rounds - 1), taught=True)
+        elif {"gnpd", "yolo-chili"} & set(plan.methods):
             network = stage("sparse", network, 0.25, sparsity=plan.sparsity)
-            for number in range(1, plan.rounds + 1):
-                network = pruned(network, flops * (1 - plan.prune) ** (number / plan.rounds))
-                network = stage(f"pruned-{number}", network, 0.25 / plan.rounds)
-        if {"relu", "gnpd"} & set(plan.methods):
+            for number, goal in enumerate(goals, 1):
+                network = stage(f"pruned-{number}", pruned(network, goal), 0.25 / plan.rounds)
+        if {"relu", "fisher", "gnpd"} & set(plan.methods):
             network = stage("distilled", network, 0.5, taught=True)
         if "yolo-chili" in plan.methods:
             start_rounding(network)
@@ -83,3 +105,21 @@ def compress(model: Path, data: Path, plan: Plan, schedule: Schedule, output: Pa
                     "%s: %.2f GFLOPs at 640x640, val AP50 %.1f", name, count_flops(each) / 1e9, ap50
                 )
     return output / MODEL_FILE
+
+
+def _fisher_pruned(
+    network: Network, flops: float, batches: Batches, folder: Path, worker: Worker
+) -> Network:
+    """It is stored, because a GPU would rank differently for each process and each resumption."""
+    path = folder / f"start-{flops:.0f}.safetensors"
+    if worker.leads and not path.exists():
+        start = count_flops(network)
+        steps = max(1, math.ceil((1 - flops / start) / _FISHER_STEP))
+        count = math.ceil(_FISHER_IMAGES / batches.size)
+        for step in range(steps):
+            seen = (batches[step * count + n] for n in range(count))
+            goal = start + (flops - start) * (step + 1) / steps
+            network = pruned(network, goal, LossPerCost(network, seen, worker.device))
+        save_checkpoint(network, path)
+    worker.wait_for_all()
+    return load_checkpoint(path)

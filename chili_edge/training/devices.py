@@ -19,6 +19,10 @@ class Worker:
     def leads(self) -> bool:
         return self.rank == 0
 
+    def wait_for_all(self) -> None:
+        if self.count > 1:
+            distributed.barrier()
+
     def mixed_precision(self) -> torch.autocast:
         """bfloat16 where the hardware has it. Emulated, it is slower than float32."""
         if self.device.type == "cuda":

@@ -1,11 +1,13 @@
-"""Channel pruning by the size of the batch norms' scales."""
+"""Removes channels from a network, and from every layer that reads them."""
 
 import copy
 import warnings
+from collections.abc import Callable
+from functools import partial
 
 import torch
 import torch_pruning
-from torch import nn
+from torch import Tensor, nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from chili_edge.training.models.chili_modules import (
@@ -16,7 +18,13 @@ from chili_edge.training.models.chili_modules import (
 from chili_edge.training.models.network import Network
 
 _WIDTH_STEP = 8  # what FP16 tensor cores and a CPU's vector registers want
-_RATIO_STEP = 0.02
+_RATIO_STEP = 0.01
+
+Importance = Callable[[Network, torch_pruning.Group], Tensor]
+
+
+def by_norm_scales(network: Network, group: torch_pruning.Group) -> Tensor:
+    return torch_pruning.importance.BNScaleImportance()(group)
 
 
 def count_flops(network: Network, side_px: int = 640) -> int:
@@ -25,12 +33,12 @@ def count_flops(network: Network, side_px: int = 640) -> int:
     return counter.get_total_flops()
 
 
-def pruned(network: Network, flops: float) -> Network:
+def pruned(network: Network, flops: float, importance: Importance = by_norm_scales) -> Network:
     """A copy without its least important channels, that takes at most `flops` if it can."""
     low, high, best = 0.0, 0.9, None
     while high - low > _RATIO_STEP:
         ratio = (low + high) / 2
-        candidate = _without_channels(network, ratio)
+        candidate = _without_channels(network, ratio, importance)
         if count_flops(candidate) <= flops:
             high, best = ratio, candidate
         else:
@@ -38,7 +46,7 @@ def pruned(network: Network, flops: float) -> Network:
     return best or candidate
 
 
-def _without_channels(network: Network, ratio: float) -> Network:
+def _without_channels(network: Network, ratio: float, importance: Importance) -> Network:
     network = copy.deepcopy(network).cpu().eval().requires_grad_()
     fixed: list[nn.Module] = [*network.heads]
     for module in network.modules():
@@ -52,7 +60,7 @@ def _without_channels(network: Network, ratio: float) -> Network:
     torch_pruning.pruner.BasePruner(
         network,
         torch.zeros(1, 3, 64, 64),
-        importance=torch_pruning.importance.BNScaleImportance(),
+        importance=partial(importance, network),
         pruning_ratio=ratio,
         max_pruning_ratio=0.8,
         global_pruning=True,

@@ -222,7 +222,11 @@ class _Run:
                 f"{path} is damaged. Start a new run from {MODEL_FILE} with --start."
             ) from error
         check_version(path, saved["format_version"], RESUME_FORMAT_VERSION)
-        if saved["recipe"] != self.recipe:
+        shapes = [
+            {n: t.shape for n, t in s.items()}
+            for s in (saved["network"], self.network.state_dict())
+        ]
+        if saved["recipe"] != self.recipe or shapes[0] != shapes[1]:
             raise ChiliEdgeError(
                 f"{path.parent} holds a run with other settings. Repeat its command to resume it, "
                 "or give --output a new folder."

@@ -10,6 +10,7 @@ from torch import Tensor
 from chili_edge.datasets.dataset import Sample
 from chili_edge.files import replacing
 from chili_edge.localization import estimates as e
+from chili_edge.settings import LocalizationSettings
 from chili_edge.training.locator.augment import augment
 from chili_edge.training.locator.loss import COVERAGE, gap_to_body_m, locator_loss
 from chili_edge.training.locator.network import Locator
@@ -95,9 +96,13 @@ def _predict(network: Locator, samples: dict[str, Tensor]) -> Tensor:
     return torch.cat([network.eval()(*part) for part in parts])
 
 
+def _is_given(rows: Tensor) -> Tensor:
+    return rows[:, e.OFF_FRUIT].sigmoid() <= LocalizationSettings().max_risk
+
+
 def _summary(rows: Tensor, samples: dict[str, Tensor]) -> str:
     hidden, stalk_seen = samples["facts"][:, 0], samples["facts"][:, 3] > 0
-    given = rows[:, e.OFF_FRUIT] < -1
+    given = _is_given(rows)
     gap_m = gap_to_body_m(rows[:, e.POSITION], samples["body"])
     centre_mm = (rows[:, e.POSITION] - samples["centre"]).norm(dim=1) * 1000
     stalk_mm = (rows[:, e.STALK_END] - samples["body"][:, 0, :3]).norm(dim=1) * 1000
@@ -113,7 +118,7 @@ def _calibrate_uncertainty(network: Locator, validation: dict[str, Tensor]) -> N
     """Scale the stated radius until it covers its share of the errors on unseen scenes."""
     rows = _predict(network, validation)
     errors_m = (rows[:, e.POSITION] - validation["centre"]).norm(dim=1)
-    excess = (errors_m.log() - rows[:, e.UNCERTAINTY])[rows[:, e.OFF_FRUIT] < -1]
+    excess = (errors_m.log() - rows[:, e.UNCERTAINTY])[_is_given(rows)]
     if len(excess):
         bias = network.get_parameter("judge.1.bias").data
         bias[e.UNCERTAINTY - e.DIAMETER] += excess.quantile(COVERAGE)
