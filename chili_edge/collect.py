@@ -24,8 +24,7 @@ class _Candidate(NamedTuple):
 
 
 def collect(frames: Iterable[Frame], count: int, folder: Path) -> list[Path]:
-    """Memory stays bounded: once the pool is full, the blurrier of its two most alike frames
-    goes."""
+    """Once the pool is full, the blurrier of its two most alike frames goes."""
     pool: list[_Candidate] = []
     for frame in frames:
         if frame.color is None:

@@ -13,8 +13,7 @@ def _core() -> ov.Core:
 
 
 def compile_onnx(onnx_bytes: bytes, batch: int | None = None, streams: int = 1) -> ov.CompiledModel:
-    """`batch` fixes an open first axis. Several `streams` run requests side by side, a core
-    each."""
+    """`batch` fixes an open first axis. `streams` run requests side by side, a core each."""
     model = _core().read_model(onnx_bytes)
     if batch:
         model.reshape(

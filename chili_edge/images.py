@@ -43,9 +43,14 @@ def list_images(folder: Path, *, recursive: bool = False) -> list[Path]:
     return natsorted((p for p in paths if is_image(p) and not p.is_dir()), key=str)
 
 
+def upright_size(path: Path) -> tuple[int, int]:
+    """Width and height from the header, or -1 and -1 if it does not say."""
+    return imagesize.get(path.absolute())
+
+
 def _refuse_if_huge(path: Path) -> None:
     """From the header, because a file of a few kilobytes can decode to gigabytes."""
-    width, height = imagesize.get(path.absolute())
+    width, height = upright_size(path)
     if max(width, height) > MAX_IMAGE_SIDE_PX or width * height > _MAX_PIXELS:
         raise ChiliEdgeError(
             f"{path} is {width}x{height}, over the limit of {MAX_IMAGE_SIDE_PX} px a side and "

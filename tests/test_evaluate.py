@@ -1,8 +1,10 @@
+import json
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from chili_edge import ChiliEdgeError
 from chili_edge.datasets.reading import read_dataset
@@ -21,6 +23,15 @@ COCO = """{"images": [{"id": 7, "file_name": "a.jpg", "width": 200, "height": 10
 "annotations": [{"image_id": 7, "category_id": 1, "bbox": [20, 30, 60, 40], "iscrowd": 0},
                 {"image_id": 7, "category_id": 1, "bbox": [140, 40, 40, 20]}]}"""
 BOXES = [[0.1, 0.3, 0.4, 0.7], [0.7, 0.4, 0.9, 0.6]]
+STEMS = "\n".join(map(str, range(30)))
+
+
+def coco_of(count):
+    content = json.loads(COCO)
+    content["images"] = [
+        content["images"][0] | {"id": n, "file_name": f"{n}.jpg"} for n in range(count)
+    ]
+    return json.dumps(content)
 
 
 def write(files):
@@ -95,10 +106,22 @@ def test_data_sets_as_tools_write_them(files):
     assert sample.classes.tolist() == [0, 0]
 
 
-def test_a_folder_without_splits_is_split_without_overlap():
-    write(
-        {f"set/{n}.{kind}": text for n in range(30) for kind, text in (("jpg", None), ("xml", VOC))}
-    )
+@pytest.mark.parametrize(
+    ("image", "label", "others"),
+    [
+        ("{}.jpg", "{}.xml", {}),
+        ("obj_train_data/{}.jpg", "obj_train_data/{}.txt", {"obj.names": "chili"}),
+        ("images/train/{}.jpg", "labels/train/{}.txt", {"data.yaml": "train: images/train"}),
+        ("JPEGImages/{}.jpg", "Annotations/{}.xml", {"ImageSets/Main/default.txt": STEMS}),
+        ("images/default/{}.jpg", None, {"annotations/instances_default.json": coco_of(30)}),
+    ],
+    ids=["LabelImg", "CVAT YOLO", "only train", "CVAT VOC", "CVAT COCO"],
+)
+def test_a_data_set_without_val_is_split_without_overlap(image, label, others):
+    files = {image.format(n): None for n in range(30)}
+    if label:
+        files |= {label.format(n): VOC if "xml" in label else LABEL for n in range(30)}
+    write({f"set/{name}": text for name, text in (files | others).items()})
     train, val = (
         {s.image_path for s in read_dataset(Path("set"), split).samples}
         for split in ("train", "val")
@@ -119,6 +142,22 @@ def test_bad_voc_and_coco_labels_name_their_place(name, text, place):
     write({"set/val/a.jpg": None, f"set/val/{name}": text})
     with pytest.raises(ChiliEdgeError, match=place):
         read_dataset(Path("set"), "val")
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.xml", VOC), ("_annotations.coco.json", COCO)])
+def test_labels_that_ignore_the_exif_rotation_are_refused(name, text):
+    write({f"set/val/{name}": text})
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (100, 200)).save("set/val/a.jpg", exif=exif)
+    np.testing.assert_allclose(read_dataset(Path("set"), "val").samples[0].boxes_unit, BOXES)
+    Image.new("RGB", (200, 100)).save("set/val/a.jpg", exif=exif)
+    with pytest.raises(ChiliEdgeError, match="for 200x100, but upright it is 100x200"):
+        read_dataset(Path("set"), "val")
+
+
+def test_one_class_may_be_named_without_a_list():
+    assert plain(names="chili").names == ("chili",)
 
 
 @pytest.mark.parametrize(

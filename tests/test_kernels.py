@@ -130,9 +130,7 @@ def test_letterbox(detector_for, shape):
     head, size = HEADS["26"], (160, 96)
     image = np.random.default_rng(0).integers(0, 256, (*shape, 3), np.uint8)
     with detector_for(head, size, random_raw(head, size, 0)) as detector:
-        detector.detect(
-            np.zeros((96, 160, 3), np.uint8), DetectionSettings()
-        )  # must leave no trace
+        detector.detect(np.zeros((96, 160, 3), np.uint8), DetectionSettings())  # leaves no trace
         detector.detect(image, DetectionSettings())
         assert np.abs(detector.last_tensors()[0] - references.letterbox(image, size)).max() <= 1
 

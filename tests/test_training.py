@@ -114,9 +114,7 @@ def test_gnpd_is_as_much_smaller_than_yolov5s_as_in_the_paper():
         Network(yolov5("s", ANCHORED, 0.5)),
         warmed(yolov5("gn", ANCHORED, 0.5, ghost=True)),
     )
-    assert (
-        sum(p.numel() for p in baseline.parameters()) == 7_022_326
-    )  # as YOLOv5 reports for one class
+    assert sum(p.numel() for p in baseline.parameters()) == 7_022_326  # as YOLOv5 reports
     gnpd = pruned(ghost, (1 - Plan.prune) * count_flops(ghost))
     save_checkpoint(baseline, Path("a")), save_checkpoint(gnpd, Path("b"))
     assert count_flops(gnpd) <= 0.59 * count_flops(baseline)

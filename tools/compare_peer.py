@@ -93,10 +93,8 @@ class Ours:
 def scene(samples, columns, rows):
     """Photos side by side, over depth in which each labelled fruit stands out from a wall."""
     size = np.array([1280 // columns, 720 // rows])
-    color, depth = (
-        np.empty((720, 1280, 3), np.uint8),
-        np.full((480, 848), 1000 * FOLIAGE_M, np.uint16),
-    )
+    color = np.empty((720, 1280, 3), np.uint8)
+    depth = np.full((480, 848), 1000 * FOLIAGE_M, np.uint16)
     for place, sample in enumerate(samples):
         image = read_image(sample.image_path)
         left, top = corner = size * (place % columns, place // columns)

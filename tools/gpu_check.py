@@ -44,8 +44,7 @@ def tensor_at(torch, address, shape, typestr):
 
 
 def stand_in(torch):
-    """A network that allocates nothing, as a capture requires: fixed rows plus the image's
-    bytes."""
+    """Fixed rows plus the image's bytes. It allocates nothing, as a capture requires."""
 
     def load(input_address, output_address):
         shape = (len(HEAD.priors(SIZE)), HEAD.fields)

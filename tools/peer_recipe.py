@@ -37,10 +37,8 @@ class Recipe:
         self.color = self.add_stream(camera["color"], rs.stream.color, rs.format.bgr8, 3)
         self.depth[0].add_read_only_option(rs.option.depth_units, 0.001)
         pose = rs.extrinsics()
-        pose.rotation, pose.translation = (
-            np.eye(3).ravel().tolist(),
-            list(camera["depth_to_color"]["translation"]),
-        )
+        pose.rotation = np.eye(3).ravel().tolist()
+        pose.translation = list(camera["depth_to_color"]["translation"])
         self.depth[1].register_extrinsics_to(self.color[1], pose)
         self.device.create_matcher(rs.matchers.default)
         for sensor, profile in (self.depth, self.color):
@@ -53,12 +51,10 @@ class Recipe:
             lens[n] for n in ("width", "height", "fx", "fy", "cx", "cy")
         )
         k.model, k.coeffs = rs.distortion.brown_conrady, list(lens.get("distortion", [0] * 5))
-        stream.type, stream.fmt, stream.bpp, stream.uid = (
-            kind,
-            pixel_format,
-            bytes_per_pixel,
-            bytes_per_pixel,
-        )
+        stream.type = kind
+        stream.fmt = pixel_format
+        stream.bpp = bytes_per_pixel
+        stream.uid = bytes_per_pixel
         stream.width, stream.height, stream.fps, stream.intrinsics = k.width, k.height, 30, k
         sensor = self.device.add_sensor(str(kind))
         return sensor, sensor.add_video_stream(stream).as_video_stream_profile()

@@ -41,7 +41,5 @@ def benchmark(
     print_table(("ms/frame", "median", "p95", "p99"), rows)
     print(f"\n{report.fps} FPS, peak memory {report.peak_memory_mb:.0f} MB")
     if board := report.jetson:
-        print(
-            f"{board.power_mode}, {board.temperature_c} C, {board.watts} W, "
-            f"{board.joules_per_frame} J/frame"
-        )
+        readings = zip(astuple(board), ("", " C", " W", " J/frame"), strict=True)
+        print(", ".join(f"{value}{unit}" for value, unit in readings if value is not None))

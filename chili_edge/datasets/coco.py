@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from chili_edge.datasets.dataset import Dataset, Sample, unit_box
+from chili_edge.datasets.dataset import Dataset, Sample, refuse_if_turned, unit_box
 from chili_edge.datasets.paths import resolve
 from chili_edge.errors import ChiliEdgeError
 from chili_edge.files import read_json
@@ -43,24 +43,15 @@ def find_coco_file(root: Path, splits: list[str]) -> Path | None:
         "annotations/{}*.json",
         "{}.json",
     )
-    return next(
-        (
-            p
-            for split in splits
-            for pattern in patterns
-            for p in sorted(root.glob(pattern.format(split)))
-        ),
-        None,
-    )
+    found = (sorted(root.glob(pattern.format(split))) for split in splits for pattern in patterns)
+    return next((paths[0] for paths in found if paths), None)
 
 
 def read_coco(root: Path, path: Path) -> Dataset:
     content = read_json(path, _File)
     # Roboflow lists the project itself first, as the parent of the real classes.
-    used, parents = (
-        {a.category_id for a in content.annotations},
-        {c.supercategory for c in content.categories},
-    )
+    used = {a.category_id for a in content.annotations}
+    parents = {c.supercategory for c in content.categories}
     categories = [
         c
         for c in content.categories
@@ -89,8 +80,9 @@ def read_coco(root: Path, path: Path) -> Dataset:
         (f for f in (root / split, root / "images" / split, root / "images") if f.is_dir()),
         path.parent,
     )
-    samples = [
-        Sample.of(resolve(folder, root, image.file_name), rows[key])
-        for key, image in images.items()
-    ]
+    samples = []
+    for key, image in images.items():
+        samples.append(Sample.of(resolve(folder, root, image.file_name), rows[key]))
+        if rows[key]:
+            refuse_if_turned(samples[-1].image_path, image.width, image.height)
     return Dataset(tuple(c.name for c in sorted(categories, key=lambda c: c.id)), samples)

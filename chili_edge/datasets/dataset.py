@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from chili_edge.errors import ChiliEdgeError
+from chili_edge.images import upright_size
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,15 @@ class Dataset:
                 f"do not match the model's {list(names)}."
             )
         return Dataset(names, self.samples)
+
+
+def refuse_if_turned(image: Path, width: float, height: float) -> None:
+    """Some tools ignore a photo's EXIF rotation for its size, and some for its boxes too."""
+    if width != height and upright_size(image) == (height, width):
+        raise ChiliEdgeError(
+            f"The labels of {image} are for {width:g}x{height:g}, but upright it is "
+            f"{height:g}x{width:g}. Turn the photo's pixels upright, and label it again."
+        )
 
 
 def unit_box(corners_px: Sequence[float], width: float, height: float) -> list[float]:

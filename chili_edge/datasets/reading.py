@@ -18,6 +18,7 @@ from chili_edge.images import list_images
 log = logging.getLogger(__name__)
 
 _VALIDATION = ("val", "valid", "validation")
+_WHOLE = ("train", "default")  # what CVAT calls a data set that is not split
 _HOLD_OUT_ONE_IN = 5
 
 
@@ -25,29 +26,47 @@ def read_dataset(location: Path, split: str) -> Dataset:
     """`location` is the data set's folder, or its data.yaml."""
     if not location.exists():
         raise ChiliEdgeError(f"The data set {location} does not exist.")
+    found = _read_split(location, (split, *_VALIDATION) if split in _VALIDATION else (split,))
+    lacks_val = split in ("train", *_VALIDATION) and not (
+        _read_split(location, _VALIDATION) if split == "train" else found
+    )
+    if lacks_val and (whole := _read_split(location, _WHOLE, or_unsplit=True)):
+        log.info("%s has no val split, so one photo in %d is held out.", location, _HOLD_OUT_ONE_IN)
+        samples = [s for s in whole.samples if _is_held_out(s.image_path) != (split == "train")]
+        found = Dataset(whole.names, samples)
+    if not found or not found.samples:
+        raise ChiliEdgeError(f"{location} has no images for the split '{split}'.")
+    return found
+
+
+def _is_held_out(image: Path) -> bool:
+    """By its name, so that a photo keeps its side as the set grows."""
+    return zlib.crc32(bytes(Path(image.name))) % _HOLD_OUT_ONE_IN == 0
+
+
+def _read_split(
+    location: Path, aliases: tuple[str, ...], *, or_unsplit: bool = False
+) -> Dataset | None:
     root = location if location.is_dir() else location.parent
-    splits = [
-        form
-        for name in (split, *(_VALIDATION if split in _VALIDATION else ()))
-        for form in (name, name.title())
-    ]
+    splits = [form for name in aliases for form in (name, name.title())]
     if location.is_dir() and (coco_file := find_coco_file(root, splits)):
         return read_coco(root, coco_file)
 
-    described_in = (
-        next(iter(sorted(root.glob("data*.y*ml"))), None) if location.is_dir() else location
-    )
+    described_in = min(root.glob("data*.y*ml"), default=None) if location.is_dir() else location
     description = _read_yaml(described_in) if described_in else {}
     images = _split_images(root, description, splits)
+    if not images and or_unsplit:
+        folders = filter(Path.is_dir, (root / "images", root / "JPEGImages", root))
+        images = next(filter(None, map(list_images, folders)), [])
     if not images:
-        raise ChiliEdgeError(f"{root} has no images for the split '{split}'.")
+        return None
     names = _class_names(description, [root, images[0].parent, root / "labels"])
     if any(label_path(image, ".txt") for image in images):
         return Dataset(names, [read_yolo(image, len(names)) for image in images])
     if any(label_path(image, ".xml") for image in images):
         return read_voc(root, images, names)
     raise ChiliEdgeError(
-        f"The split '{split}' of {location} has no labels, beside its images or in a labels folder."
+        f"The images in {images[0].parent} have no labels, beside them or in a labels folder."
     )
 
 
@@ -65,9 +84,9 @@ def _read_yaml(path: Path) -> dict:
 
 def _class_names(description: dict, folders: list[Path]) -> tuple[str, ...]:
     if names := description.get("names"):
-        return tuple(
-            map(str, [names[key] for key in sorted(names)] if isinstance(names, dict) else names)
-        )
+        if isinstance(names, dict):
+            names = [names[key] for key in sorted(names)]
+        return tuple(map(str, names if isinstance(names, list) else [names]))
     lists = (folder / name for folder in folders for name in ("classes.txt", "obj.names"))
     return next(
         (tuple(line for _, line in numbered_lines(path)) for path in lists if path.is_file()), ()
@@ -95,26 +114,7 @@ def _split_images(root: Path, description: dict, splits: list[str]) -> list[Path
         ):
             if folder.is_dir():
                 return list_images(folder, recursive=True)
-    return _own_split(root, splits[0])
-
-
-def _own_split(root: Path, split: str) -> list[Path]:
-    """For a folder with no splits. A photo's name decides its side, so it stays as the set
-    grows."""
-    folders = [root / "images", root / "JPEGImages", root]
-    images = next(
-        (found for folder in folders if folder.is_dir() and (found := list_images(folder))), []
-    )
-    if not images or split not in ("train", *_VALIDATION):
-        return []
-    log.info(
-        "%s has no splits, so about one photo in %d is held out as val.", root, _HOLD_OUT_ONE_IN
-    )
-    return [
-        p
-        for p in images
-        if (zlib.crc32(bytes(Path(p.name))) % _HOLD_OUT_ONE_IN > 0) == (split == "train")
-    ]
+    return []
 
 
 def _images_at(root: Path, base: Path, entry: str) -> list[Path]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from lxml import etree
 
-from chili_edge.datasets.dataset import Dataset, Sample, unit_box
+from chili_edge.datasets.dataset import Dataset, Sample, refuse_if_turned, unit_box
 from chili_edge.datasets.paths import label_path
 from chili_edge.errors import ChiliEdgeError
 from chili_edge.images import read_image
@@ -46,6 +46,7 @@ def _sample(image: Path, names: tuple[str, ...]) -> Sample:
             )
             if not (width and height):  # LabelImg writes 0 for some photos
                 height, width = read_image(image).shape[:2]
+            refuse_if_turned(image, width, height)
             if _name(box) not in names:
                 raise ValueError(f"the class '{_name(box)}' is not one of {list(names)}")
             corners = [

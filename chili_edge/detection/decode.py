@@ -43,9 +43,8 @@ def decode(
     class_logits = rows[:, head.first_class_field :]
     if head.anchors_px and not head.objectness_only:
         scores *= sigmoid(class_logits.max(axis=1))
-    best = np.argsort(-scores, kind="stable")[
-        : min(MAX_BOXES, (scores >= settings.confidence).sum())
-    ]
+    count = min(MAX_BOXES, np.count_nonzero(scores >= settings.confidence))
+    best = np.argsort(-scores, kind="stable")[:count]
     with np.errstate(invalid="ignore", over="ignore"):
         boxes = decode_boxes(rows[best], priors[numbers[best]], head)
         sizes = boxes[:, 2:] - boxes[:, :2]

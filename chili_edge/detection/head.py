@@ -29,8 +29,7 @@ class Head(msgspec.Struct, frozen=True):
         return self.first_class_field + len(self.names)
 
     def priors(self, size: tuple[int, int]) -> np.ndarray:
-        """For each row: its cell's centre x and y, its stride, and its anchor's width and
-        height."""
+        """For each row: its cell's centre x and y, its stride, its anchor's width and height."""
         levels = []
         for level, stride in enumerate(self.strides):
             anchors = self.anchors_px[level] if self.anchors_px else ((0, 0),)

@@ -52,9 +52,7 @@ class Windows(NamedTuple):
 
 
 def windows_around(boxes_px: np.ndarray, lens: Lens) -> Windows:
-    edges = lens.rays_from_pixels((boxes_px @ _EDGES_FROM_BOX - 0.5).reshape(-1, 4, 2)).reshape(
-        -1, 8
-    )
+    edges = lens.rays_from_pixels(boxes_px @ _EDGES_FROM_BOX - 0.5)
     low, high = edges[:, 0:4:3], edges[:, 4:8:3]
     box_half = (high - low) / 2
     half = box_half + (_MARGIN * box_half.max(axis=1, keepdims=True) + _MARGIN_RAD)
@@ -76,10 +74,8 @@ def cut_inverse_z(depth: np.ndarray, camera: CameraModel, windows: Windows) -> n
     Seen from the depth lens, a cell's surface is displaced by parallax, in proportion to 1 / z. So
     we read a strip of cells that is wider by the largest parallax, and move each back by its own.
     """
-    rotation, translation_m = (
-        np.array(camera.depth_pose.rotation),
-        np.array(camera.depth_pose.translation),
-    )
+    rotation = np.array(camera.depth_pose.rotation)
+    translation_m = np.array(camera.depth_pose.translation)
     centre, cell, _ = windows
     count = len(centre)
     probes = windows.probes @ rotation[:2] + rotation[2]
@@ -87,9 +83,7 @@ def cut_inverse_z(depth: np.ndarray, camera: CameraModel, windows: Windows) -> n
     parallax = (translation_m[:2] - centre * translation_m[2]) / cell  # cells per unit of 1 / z
 
     inverse_z_of = _inverse_z_table(camera.depth_scale)
-    nearest = (depth[::6, ::6] - np.uint16(1)).min() + np.uint32(
-        1
-    )  # "no depth" wraps to the far end
+    nearest = int((depth[::6, ::6] - np.uint16(1)).min()) + 1  # "no depth" wraps to the far end
     reach = np.rint(parallax * min(1 / (nearest * camera.depth_scale), 1 / _NEAREST_M))
     first = np.minimum(-reach, 0)
     columns, rows = (np.abs(reach).T + CELLS).astype(np.intp)

@@ -24,10 +24,8 @@ def annotate(frame: Frame, result: Result) -> np.ndarray:
         x0, y0, x1, y1 = map(round, target.box)
         colour = _REFUSED_BGR if frame.depth is not None and target.reason else _PLACED_BGR
         cv2.rectangle(image, (x0, y0), (x1, y1), colour, thickness + 1)
-        text, corner = (
-            _caption(target, frame.depth is not None),
-            (x0, max(y0 - 5, round(26 * scale))),
-        )
+        text = _caption(target, frame.depth is not None)
+        corner = (x0, max(y0 - 5, round(26 * scale)))
         (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, scale, thickness)
         cv2.rectangle(
             image, (x0, corner[1] + 3), (x0 + width, corner[1] - height - 2), (0, 0, 0), cv2.FILLED

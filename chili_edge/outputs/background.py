@@ -20,8 +20,7 @@ class Output(Protocol):
 
 
 class Background:
-    """Past `backlog` waiting frames the oldest is dropped, unless the source is a file that can
-    wait."""
+    """Past `backlog` waiting frames the oldest is dropped, unless the source may wait."""
 
     def __init__(self, name: str, output: Output, backlog: int, *, may_wait: bool = False) -> None:
         self.name, self.dropped, self.failed = name, 0, False

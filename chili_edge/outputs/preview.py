@@ -63,10 +63,8 @@ class Preview:
     def state(self) -> bytes:
         with self._lock:
             if self._latest and time.monotonic() - self._encoded_at_s > _ENCODE_EVERY_S:
-                self._state, self._encoded_at_s = (
-                    _encode(*self._latest, self._base_frame),
-                    time.monotonic(),
-                )
+                self._state = _encode(*self._latest, self._base_frame)
+                self._encoded_at_s = time.monotonic()
             return self._state
 
 
@@ -91,9 +89,8 @@ def _encode(frame: Frame, result: Result, base_frame: str) -> bytes:
 def _jpeg(image: np.ndarray, width_px: int) -> bytes:
     scale = min(1, width_px / max(image.shape))
     size = [max(1, round(side * scale)) for side in image.shape[1::-1]]
-    return cv2.imencode(".jpg", cv2.resize(image, size), (cv2.IMWRITE_JPEG_QUALITY, 80))[
-        1
-    ].tobytes()
+    _, encoded = cv2.imencode(".jpg", cv2.resize(image, size), (cv2.IMWRITE_JPEG_QUALITY, 80))
+    return encoded.tobytes()
 
 
 class _Server(socketserver.ThreadingTCPServer):

@@ -11,8 +11,7 @@ _EVERY_S = 0.5
 
 
 class Watchdog:
-    """Only a frame with pixels feeds it, so a camera that stays silent gets the service
-    restarted."""
+    """Only a frame with pixels feeds it, so a silent camera gets the service restarted."""
 
     def __init__(self) -> None:
         address = os.environ["NOTIFY_SOCKET"]

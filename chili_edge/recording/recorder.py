@@ -127,8 +127,7 @@ class _Part:
 
 
 def _plain_schema(kind: Any) -> dict:
-    """Without the `$ref` and `anyOf` of msgspec's own schemas, so that a simple viewer can read
-    it."""
+    """Without the `$ref` and `anyOf` of msgspec's own schemas, which simple viewers lack."""
     inspect = msgspec.inspect
     match kind:
         case inspect.StructType():

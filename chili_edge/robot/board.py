@@ -51,16 +51,14 @@ def find_board(image: np.ndarray, lens: Lens, square_mm: float) -> Pose | None:
     corners, ids, _, _ = cv2.aruco.CharucoDetector(board).detectBoard(image)
     if ids is None or len(ids) < _LEAST_CORNERS:
         return None
-    points_m = np.asarray(board.getChessboardCorners(), np.float64).reshape(-1, 3)[
-        ids.ravel().astype(int)
-    ]
+    points_m = np.asarray(board.getChessboardCorners(), np.float64).reshape(-1, 3)
+    points_m = points_m[ids.ravel().astype(int)]
     points_m -= (SQUARES[0] * square_mm / 2000, SQUARES[1] * square_mm / 2000, 0)
     # Refined here, because OpenCV's releases disagree by half a pixel about where its corners lie.
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 40, 1e-3)
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-    pixels = cv2.cornerSubPix(grey, corners.reshape(-1, 1, 2), (3, 3), (-1, -1), stop).reshape(
-        -1, 2
-    )
+    refined = cv2.cornerSubPix(grey, corners.reshape(-1, 1, 2), (3, 3), (-1, -1), stop)
+    pixels = refined.reshape(-1, 2)
     rays, no_distortion = lens.rays_from_pixels(pixels), np.zeros(5)
     _, turn, shift = cv2.solvePnP(points_m, rays, np.eye(3), no_distortion, flags=cv2.SOLVEPNP_IPPE)
     turn, shift = cv2.solvePnPRefineLM(

@@ -18,8 +18,7 @@ _BELIEVABLE_AGE_S = 5.0
 
 
 def capture_times(stamp_s: float | None) -> dict:
-    """A frame's time fields, from a Unix capture time if there is one that this host can
-    believe."""
+    """A frame's time fields, from its Unix capture time if this host can believe that."""
     now_s = time.time()
     if stamp_s is None or not -0.05 < now_s - stamp_s < _BELIEVABLE_AGE_S:
         return {"timestamp": now_s, "clock": "host"}

@@ -20,8 +20,7 @@ CAMERAS = ("d455", "d435", "d405", "sim", "ros")
 def open_source(
     source: str | os.PathLike[str], settings: CameraSettings | None = None, **overrides: Any
 ) -> Source:
-    """Open a camera by name, or a file or folder by path. Keywords are those of
-    `CameraSettings`."""
+    """Open a camera by name, or a file or folder by path. Keywords override `settings`."""
     settings = overridden(settings or CameraSettings(), **overrides)
     if isinstance(source, str) and source.lower() in CAMERAS:
         return _open_camera(source.lower(), settings)

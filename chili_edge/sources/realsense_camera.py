@@ -102,8 +102,7 @@ class RealSenseCamera(LiveSource):
                 if not arrived:
                     continue
                 color, depth = frames.get_color_frame(), frames.get_depth_frame()
-                # When one stream stalls, the SDK repeats its last frame beside the other's new
-                # ones.
+                # The SDK repeats a stalled stream's last frame beside the other's new ones.
                 if not color or not depth or color.get_frame_number() == last_number:
                     continue
                 last_number = color.get_frame_number()

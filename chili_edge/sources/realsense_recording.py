@@ -99,8 +99,7 @@ class RealSenseRecording(Source):
         self._device.resume()
 
     def _receive(self, frame: Any) -> None:
-        """Called on the SDK's threads. Blocking here is what holds playback to the reader's
-        pace."""
+        """Called on the SDK's threads. Blocking here holds playback to the reader's pace."""
         item: _Image | Exception
         try:
             is_color = frame.get_profile().stream_type().name == "color"

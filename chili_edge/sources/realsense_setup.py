@@ -64,10 +64,8 @@ def choose_profiles(device: Any, settings: CameraSettings) -> tuple[Any, Any]:
             None,
         )
 
-    color, depth = (
-        pick(colors, settings.color_size, settings.fps),
-        pick(depths, settings.depth_size, settings.fps),
-    )
+    color = pick(colors, settings.color_size, settings.fps)
+    depth = pick(depths, settings.depth_size, settings.fps)
     usb = device_info(device, "usb_type_descriptor") or "of an unknown type"
     if (
         usb.startswith("2")

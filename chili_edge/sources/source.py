@@ -13,8 +13,7 @@ from chili_edge.frame import Frame
 
 
 class Source(ABC):
-    """Iterate over it for frames, and close it, best by `with`. A second loop goes on from the
-    first."""
+    """Iterate over it, and close it, best by `with`. A second loop goes on from the first."""
 
     live = False  # a live source gives its newest frame and never ends
     dropped = 0  # frames that came while the reader was busy

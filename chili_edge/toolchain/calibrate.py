@@ -64,9 +64,8 @@ def split_inputs(
     if sum(has_fruit) < max(_LEAST_IMAGES_WITH_FRUIT, _LEAST_SHARE_WITH_FRUIT * len(inputs)):
         raise ChiliEdgeError(
             f"The float model finds fruit in only {sum(has_fruit)} of the {len(inputs)} "
-            "calibration "
-            "images, so they can neither calibrate an engine nor check one. Use about 100 photos "
-            "like those that the robot will see."
+            "calibration images, so they can neither calibrate an engine nor check one. Use about "
+            "100 photos like those that the robot will see."
         )
     ordered = [inputs[n] for n in np.argsort(np.logical_not(has_fruit), kind="stable")]
     return [i for n, i in enumerate(ordered) if n % _HOLD_BACK_ONE_IN], ordered[::_HOLD_BACK_ONE_IN]

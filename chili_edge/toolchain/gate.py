@@ -43,8 +43,7 @@ class Verdict(msgspec.Struct, frozen=True):
         if a := self.agreement:
             lines.append(
                 f"On {a.images} held-back images: {a.lost} of {a.confident} confident "
-                "detections lost, "
-                f"{a.invented} invented, mean score {a.score_shift:+.3f}"
+                f"detections lost, {a.invented} invented, mean score {a.score_shift:+.3f}"
             )
         if self.float_ap50 is not None:
             lines.append(
@@ -76,14 +75,8 @@ class Gate:
             )
             failures += agreement.faults(limits.lost_share, limits.score_shift)
         ap50 = self._ap50(engine)
-        if (
-            ap50 is not None
-            and self._float_ap50 is not None
-            and self._float_ap50 - ap50 > limits.ap50_loss
-        ):
-            failures.append(
-                f"it loses {self._float_ap50 - ap50:.1f} points of AP50 (limit {limits.ap50_loss})"
-            )
+        if (loss := (self._float_ap50 or 0) - (ap50 or 0)) > limits.ap50_loss:
+            failures.append(f"it loses {loss:.1f} points of AP50 (limit {limits.ap50_loss})")
         return Verdict(failures, error, agreement, self._float_ap50, ap50)
 
     def _ap50(self, detector: Detector) -> float | None:

@@ -1,5 +1,4 @@
-"""The portable model: a float ONNX graph from image bytes to raw rows, and what it says of
-itself."""
+"""The portable model: a float ONNX graph from image bytes to raw rows, with its metadata."""
 
 from dataclasses import dataclass
 

@@ -25,8 +25,7 @@ def session(graph: onnx.ModelProto) -> ort.InferenceSession:
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if any(node.op_type == "QuantizeLinear" for node in graph.graph.node):
-        # Its optimizer would turn Q/DQ into its own kind of INT8, which is not what we are
-        # checking.
+        # Its optimizer would turn Q/DQ into its own kind of INT8, and we are checking ours.
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(graph.SerializeToString(), options, ["CPUExecutionProvider"])
 

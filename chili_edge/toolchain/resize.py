@@ -18,8 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def resized(model: PortableModel, size: tuple[int, int]) -> PortableModel:
-    """At `size` with a batch of one, or at its own size if something in the graph is tied to
-    that."""
+    """At `size` with a batch of one, or at its own size if the graph is tied to that."""
     stride = max(model.head.strides)
     if size[0] % stride or size[1] % stride:
         width, height = (-(-side // stride) * stride for side in size)

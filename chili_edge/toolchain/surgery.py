@@ -22,8 +22,7 @@ _FOLDING_ROUNDS = 8
 def portable_from_onnx(
     model: onnx.ModelProto, free_size: tuple[int, int], head: Head | None = None
 ) -> PortableModel:
-    """`free_size` is used if the export leaves its size open. With `head`, the outputs are raw
-    maps."""
+    """`free_size` is for an export of open size. With `head`, the outputs are raw maps."""
     metadata = {entry.key: entry.value for entry in model.metadata_props}
     if METADATA_KEY in metadata:
         return PortableModel.from_metadata(_in_float32(model), metadata[METADATA_KEY])

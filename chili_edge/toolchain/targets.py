@@ -42,9 +42,8 @@ def choose_compiler(target: BuildTarget | None) -> Compiler:
     if not has_nvidia_gpu():
         raise ChiliEdgeError(
             "A TensorRT engine is built on the GPU that will run it, and this machine has "
-            "no NVIDIA "
-            "GPU. Build here with --target cpu, copy the engine's folder to the Jetson, and finish "
-            "there with `chili-edge build FOLDER`."
+            "no NVIDIA GPU. Build here with --target cpu, copy the engine's folder to the Jetson, "
+            "and finish there with `chili-edge build FOLDER`."
         )
     gpu = Gpu()
     return Compiler("tensorrt", gpu, this_platform(gpu))

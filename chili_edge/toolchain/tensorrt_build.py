@@ -33,8 +33,7 @@ def plan_from_onnx(
 
 
 def workspace_bytes() -> int:
-    """A Jetson's GPU shares the system's memory, and the builder needs much beside its
-    workspace."""
+    """A Jetson's GPU shares the system's memory, and the builder needs much besides."""
     return int(min(_MAX_WORKSPACE_BYTES, psutil.virtual_memory().available // 3))
 
 

@@ -8,8 +8,7 @@ _SUDDEN = 12  # squared deviations; beyond this the speed has changed and the ol
 
 
 class Drift:
-    """A Kalman filter on the scene's offset and velocity, with one covariance for all three
-    axes."""
+    """A Kalman filter on the scene's offset and velocity, with one covariance for all axes."""
 
     def __init__(self) -> None:
         self._velocity_m_s = np.zeros(3)

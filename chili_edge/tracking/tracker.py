@@ -121,29 +121,22 @@ class Tracker:
             shift_m = self._drift.correct(surprises_m[in_both], total[in_both])
             positions_m += shift_m
             surprises_m -= shift_m
-        # Memory never pulls a position outside what this frame alone allows: past that, it is
-        # dropped.
+        # Memory is dropped before it pulls a position outside what this frame alone allows.
         agrees = np.square(surprises_m).sum(axis=1) < UNCERTAINTY_IN_DEVIATIONS**2 * seen.variances
         kept = np.where(agrees, seen.variances / total, 0)
         fused_m = seen.positions_m - kept[:, None] * np.where(agrees[:, None], surprises_m, 0)
         measured = ~np.isnan(seen.positions_m[:, 0])
         rows = np.array(numbers)[measured]
-        positions_m[rows], variances[rows] = (
-            fused_m[measured],
-            (seen.variances * (1 - kept))[measured],
-        )
+        positions_m[rows] = fused_m[measured]
+        variances[rows] = (seen.variances * (1 - kept))[measured]
 
     def _measure_flow(self, numbers: list[int], boxes_px: np.ndarray) -> None:
         """The image's own motion, which carries the tracks that have no position."""
         tracks = [self._tracks[number] for number in numbers]
         ages_s = np.array([max(self._now_s - t.seen_at_s, 1e-3) for t in tracks])
-        speeds = (boxes_px - [t.latest.box for t in tracks]).reshape(-1, 2, 2) / ages_s[
-            :, None, None
-        ]
-        x, y = (
-            np.sort(speeds.reshape(-1, 2), axis=0)[len(tracks) - 1 : len(tracks) + 1].sum(axis=0)
-            / 2
-        )
+        speeds = (boxes_px - [t.latest.box for t in tracks]) / ages_s[:, None]
+        ordered = np.sort(speeds.reshape(-1, 2), axis=0)  # np.median takes several times as long
+        x, y = (ordered[len(tracks) - 1] + ordered[len(tracks)]) / 2
         self._flow_px_s += 0.5 * ((x, y, x, y) - self._flow_px_s)
 
     def _sighted(self, number: int, target: Target, fused_m: list[list[float]]) -> Target:

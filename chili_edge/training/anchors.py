@@ -23,9 +23,8 @@ def kmeans_anchors(dataset: Dataset, long_side_px: int) -> Anchors:
     # As training will show them: turned, and at many scales.
     sizes = np.tile(np.r_[sizes, sizes[:, ::-1]], (5, 1))
     sizes *= np.exp(rng.uniform(-1.1, 0.2, (len(sizes), 1)))
-    anchors = sizes[
-        np.argsort(sizes.prod(axis=1))[np.linspace(0, len(sizes) - 1, 19).astype(int)[1::2]]
-    ]
+    by_area = sizes[np.argsort(sizes.prod(axis=1))]
+    anchors = by_area[np.linspace(0, len(sizes) - 1, 19).astype(int)[1::2]]
     for _ in range(_ROUNDS):
         nearest = pairwise_iou(np.c_[0 * sizes, sizes], np.c_[0 * anchors, anchors]).argmax(axis=1)
         for number in np.unique(nearest):

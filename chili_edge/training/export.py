@@ -18,9 +18,8 @@ def portable_from_network(network: Network, size: tuple[int, int]) -> PortableMo
     network = copy.deepcopy(network).cpu().eval()
     head = network.blueprint.head
     stride = max(head.strides)
-    width, height = (
-        -(-side // stride) * stride for side in size
-    )  # `build` reports a size that is off
+    # Rounded up, since `build` reports a size that is off.
+    width, height = (-(-side // stride) * stride for side in size)
     called: list[str] = []
     for name, module in network.named_modules():
         if isinstance(module, nn.Conv2d):

@@ -15,10 +15,8 @@ _SMALLEST_REACH_PX = 6  # so that a thin pod between two columns of cells still 
 
 
 def box_iou(a: Tensor, b: Tensor) -> Tensor:
-    both = (torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(
-        min=0
-    )
-    overlap = both[..., 0] * both[..., 1]
+    low, high = torch.maximum(a[..., :2], b[..., :2]), torch.minimum(a[..., 2:], b[..., 2:])
+    overlap = _area(torch.cat([low, high], dim=-1))
     return overlap / (_area(a) + _area(b) - overlap + 1e-7)
 
 
@@ -71,9 +69,8 @@ def distillation_loss(rows: Tensor, teacher: Tensor, head: Head) -> Tensor:
 
 
 def _area(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2] - boxes[..., 0]).clamp(min=0) * (boxes[..., 3] - boxes[..., 1]).clamp(
-        min=0
-    )
+    width, height = (boxes[..., 2:] - boxes[..., :2]).clamp(min=0).unbind(dim=-1)
+    return width * height
 
 
 def _offsets_and_sizes(labels: Tensor, priors: Tensor) -> tuple[Tensor, Tensor]:
@@ -106,11 +103,9 @@ def _anchored_loss(
         gain * objectness[:, priors[:, 2] == stride].mean() for stride, gain in levels
     )
     classes = one_hot(truth[:, 0].long(), len(head.names)).float()
-    class_loss = binary_cross_entropy_with_logits(chosen[:, 5:], classes, reduction="sum") / len(
-        head.names
-    )
+    class_loss = binary_cross_entropy_with_logits(chosen[:, 5:], classes, reduction="sum")
     box_loss = complete_iou_loss(boxes, truth[:, 1:], alpha).sum()
-    return 20 * objectness_loss + (box_loss + 0.5 * class_loss) / max(len(row), 1)
+    return 20 * objectness_loss + (box_loss + 0.5 * class_loss / len(head.names)) / max(len(row), 1)
 
 
 def _aligned_loss(rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alpha: float) -> Tensor:
@@ -118,9 +113,8 @@ def _aligned_loss(rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alph
     boxes, logits = decode_rows(rows, priors, head), rows[..., 4:]
     with torch.no_grad():
         offsets, sizes = _offsets_and_sizes(labels, priors)
-        inside = (offsets < (sizes / 2).clamp(min=_SMALLEST_REACH_PX)).all(dim=3) & (
-            labels[..., :1] >= 0
-        )
+        inside = (offsets < (sizes / 2).clamp(min=_SMALLEST_REACH_PX)).all(dim=3)
+        inside &= labels[..., :1] >= 0
         image, box, row = inside.nonzero().T
         iou = rows.new_zeros(inside.shape)
         iou[image, box, row] = box_iou(boxes[image, row], labels[image, box, 1:]).clamp(min=1e-3)
@@ -130,9 +124,8 @@ def _aligned_loss(rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alph
             * iou[image, box, row] ** 4
         )
         picked = (fit >= fit.topk(_ROWS_PER_BOX).values[..., -1:]) & inside
-        picked &= iou >= (iou * picked).amax(
-            dim=1, keepdim=True
-        )  # a contested row goes to its best box
+        # A contested row goes to its best box.
+        picked &= iou >= (iou * picked).amax(dim=1, keepdim=True)
         fit, iou = fit * picked, iou * picked
         quality = (
             fit / fit.amax(dim=2, keepdim=True).clamp(min=1e-30) * iou.amax(dim=2, keepdim=True)

@@ -28,11 +28,9 @@ def onnx_from_ultralytics(path: Path, model: Any, size: tuple[int, int]) -> onnx
     for module in list(model.modules()):
         _become_real(path, module)
     with tempfile.TemporaryDirectory() as scratch:
-        model.pt_path, model.task, model.args = (
-            str(Path(scratch, "model.pt")),
-            "detect",
-            {"data": ""},
-        )
+        model.pt_path = str(Path(scratch, "model.pt"))
+        model.task = "detect"
+        model.args = {"data": ""}
         options = {
             "format": "onnx",
             "imgsz": [size[1], size[0]],

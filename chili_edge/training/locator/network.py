@@ -160,9 +160,7 @@ class Locator(nn.Module):
         total = weights.sum(dim=2, keepdim=True)
         means = weights @ terms.transpose(1, 2) / (total + 1e-6)
         z, t, tz, tt = means[:, POINTS:].unbind(dim=2)
-        slope = (tz - t * z) / (
-            tt - t * t + 3
-        )  # shrunk towards 0 where little of the pod is measured
+        slope = (tz - t * z) / (tt - t * t + 3)  # shrunk where little of the pod is measured
         lean_m = slope * ((axis * places).sum(dim=1) - means[:, :POINTS, 1])
         return means[:, :POINTS, 0], lean_m, total[:, :POINTS, 0]
 

@@ -29,16 +29,13 @@ _STEPS_PER_CHECKPOINT = 1000
 def train_locator(
     photos: list[Sample], work: Path, output: Path, shards: int, steps: int, cautious_steps: int
 ) -> None:
-    """`steps` learn from all fruit alike. `cautious_steps` then dwell on hidden fruit within
-    reach."""
+    """`steps` learn from all fruit alike. `cautious_steps` then dwell on hidden fruit."""
 
     def tensors(numbers: range) -> dict[str, Tensor]:
         return {k: torch.from_numpy(v) for k, v in load_shards(work, numbers, photos).items()}
 
-    validation, training = (
-        tensors(range(_VALIDATION_SHARDS)),
-        tensors(range(_VALIDATION_SHARDS, shards)),
-    )
+    validation = tensors(range(_VALIDATION_SHARDS))
+    training = tensors(range(_VALIDATION_SHARDS, shards))
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     network = Locator().to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -66,8 +66,7 @@ def ghost_bottleneck(width: int) -> nn.Module:
 def inverted_bottleneck(
     inputs: int, outputs: int, expansion: int, stride: int, kernels: tuple[int, ...]
 ) -> nn.Module:
-    """MobileNetV4's block. `kernels` are the depthwise ones before and after expanding; 0 omits
-    one."""
+    """MobileNetV4's block. `kernels`: depthwise before and after expanding, or 0 for none."""
     before, middle = kernels
     hidden = inputs * expansion
     units = [

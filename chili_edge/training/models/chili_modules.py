@@ -49,8 +49,7 @@ class WeightedConcat(nn.Module):
 
 
 class AdaptiveFusion(nn.Module):
-    """ASFF (Liu, 2019): all levels at one resolution, mixed by weights that vary from place to
-    place."""
+    """ASFF (Liu, 2019): all levels at one resolution, mixed by weights that vary by place."""
 
     def __init__(self, widths: list[int], level: int) -> None:
         super().__init__()

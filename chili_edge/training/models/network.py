@@ -20,9 +20,8 @@ class Network(nn.Module):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         self.blueprint = blueprint
-        self.input_ranges: dict[
-            str, tuple[float, float]
-        ] = {}  # by convolution, once trained for INT8
+        # By convolution, once it is trained for INT8.
+        self.input_ranges: dict[str, tuple[float, float]] = {}
         self.layers = nn.ModuleList()
         widths: list[int] = []
         for layer in blueprint.layers:
