@@ -1,20 +1,16 @@
 """The CPU back end: OpenVINO, set up for the latency of one frame."""
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 import openvino as ov
 
-
-@cache
-def _core() -> ov.Core:
-    return ov.Core()
+_CORE = ov.Core()
 
 
 def compile_onnx(onnx_bytes: bytes, batch: int | None = None, streams: int = 1) -> ov.CompiledModel:
     """`batch` fixes an open first axis. `streams` run requests side by side, a core each."""
-    model = _core().read_model(onnx_bytes)
+    model = _CORE.read_model(onnx_bytes)
     if batch:
         model.reshape(
             {port: [batch, *port.partial_shape.get_max_shape()[1:]] for port in model.inputs}
@@ -28,7 +24,7 @@ def compile_onnx(onnx_bytes: bytes, batch: int | None = None, streams: int = 1) 
     }
     if batch:
         options |= {"NUM_STREAMS": streams, "INFERENCE_NUM_THREADS": streams}
-    return _core().compile_model(model, "CPU", options)
+    return _CORE.compile_model(model, "CPU", options)
 
 
 def bind_onnx(onnx_bytes: bytes, buffer: np.ndarray) -> Callable[[], np.ndarray]:
@@ -45,4 +41,4 @@ def bind_onnx(onnx_bytes: bytes, buffer: np.ndarray) -> Callable[[], np.ndarray]
 
 
 def processor_name() -> str:
-    return str(_core().get_property("CPU", "FULL_DEVICE_NAME")).strip()
+    return str(_CORE.get_property("CPU", "FULL_DEVICE_NAME")).strip()

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from chili_edge.detection.engine import open_detector
 from chili_edge.errors import ChiliEdgeError
 from chili_edge.frame import Frame
 from chili_edge.localization.locate import locate
+from chili_edge.localization.network import load_network
 from chili_edge.results import Result, Target
 from chili_edge.robot.placement import Mount, Placement
 from chili_edge.settings import Settings, overridden
@@ -39,7 +41,10 @@ class Pipeline:
         self._frame_id: str | None = None
         self._lock = threading.Lock()
         self.stage_s: dict[str, float] = {}  # of the last frame that had pixels
-        self._detector, self.engine = open_detector(Path(engine) if engine else None)
+        with ThreadPoolExecutor(1) as pool:  # both networks compile at once, before any frame waits
+            if settings.localization.method == "fruit":
+                pool.submit(load_network)
+            self._detector, self.engine = open_detector(Path(engine) if engine else None)
         if unknown := set(settings.picking.classes) - set(self._detector.head.names):
             self.close()
             raise ChiliEdgeError(
