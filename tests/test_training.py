@@ -32,6 +32,7 @@ from chili_edge.training.export import portable_from_network
 from chili_edge.training.importance import LossPerCost
 from chili_edge.training.loss import complete_iou_loss, decode_rows, distillation_loss
 from chili_edge.training.models.architectures import CHILI_MODULES, STRIDES, mobile, yolov5
+from chili_edge.training.models.blocks import depthwise
 from chili_edge.training.models.network import Network, rows_from_maps
 from chili_edge.training.pruning import count_flops, pruned
 from chili_edge.training.train import Design, read_lessons, starting_network, train
@@ -128,6 +129,23 @@ def test_training_decodes_as_the_runtime_does(head):
     np.testing.assert_allclose(
         decode_rows(raw, priors, head), references.decode(raw.numpy(), head, (64, 96))[0], atol=1e-4
     )
+
+
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize(("kernel", "stride"), [(3, 1), (3, 2), (5, 1), (5, 2)])
+def test_depthwise_gradients_are_pytorchs_own(kernel, stride, precision):
+    torch.manual_seed(0)
+    layer = depthwise(6, kernel, stride).conv
+    for size in ((9, 12), (8, 7), (2, 2)):
+        x = torch.randn(3, 6, *size, requires_grad=True)
+        plain = layer.eval()(x)
+        gradient = torch.randn_like(plain)
+        with torch.autocast("cpu", torch.bfloat16, enabled=precision == torch.bfloat16):
+            quick = layer.train()(x)
+        expected = torch.autograd.grad(plain, (x, layer.weight), gradient)
+        actual = torch.autograd.grad(quick, (x, layer.weight), gradient.to(precision))
+        tolerance = 1e-4 if precision == torch.float32 else 0.2
+        torch.testing.assert_close(actual, expected, rtol=0, atol=tolerance)
 
 
 def test_alpha_iou_raises_each_term_to_its_power():

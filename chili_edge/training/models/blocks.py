@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from chili_edge.training.models.depthwise import DepthwiseConv
+
 
 class ConvUnit(nn.Module):
     """Convolution, batch norm and activation. The network chooses which activation."""
@@ -19,7 +21,7 @@ class ConvUnit(nn.Module):
         linear: bool = False,
     ) -> None:
         super().__init__()
-        self.conv = nn.Conv2d(
+        self.conv = (DepthwiseConv if 1 < groups == inputs == outputs else nn.Conv2d)(
             inputs, outputs, kernel, stride, (kernel - 1) // 2, groups=groups, bias=False
         )
         self.norm = nn.BatchNorm2d(outputs, momentum=0.05)
