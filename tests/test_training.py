@@ -35,6 +35,7 @@ from chili_edge.training.models.architectures import CHILI_MODULES, STRIDES, mob
 from chili_edge.training.models.blocks import depthwise
 from chili_edge.training.models.network import Network, rows_from_maps
 from chili_edge.training.pruning import count_flops, pruned
+from chili_edge.training.rendered import rendered_source
 from chili_edge.training.train import Design, read_lessons, starting_network, train
 from chili_edge.training.trainer import Schedule
 
@@ -184,6 +185,12 @@ def test_augmented_boxes_stay_on_their_objects(data):
 def trained(data, tmp_path_factory):
     schedule = Schedule(epochs=40, size=256, crop=96, batch=8, learning_rate=0.005)
     return train(data, Design("yolov5n", width=0.125), schedule, tmp_path_factory.mktemp("run"))
+
+
+def test_every_rendered_frame_is_trained_on(tmp_path):
+    samples = rendered_source(tmp_path, 5, share=1).samples
+    assert len(samples) == 5
+    assert any(len(sample.classes) for sample in samples)
 
 
 def test_a_model_learns_and_builds(trained, data):

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from chili_edge.datasets.reading import read_dataset
+from chili_edge.datasets.yolo import read_yolo
 from chili_edge.files import replacing
 from chili_edge.simulation import scenes
 from chili_edge.simulation.appearance import random_appearance
@@ -21,16 +21,15 @@ _LEAST_SIDE_PX = 5
 
 def rendered_source(folder: Path, count: int, share: float) -> Source:
     """Render what `folder` lacks, as a data set of its own. A frame's number is its seed."""
-    for number in tqdm(range(count), "Rendering", disable=None):
-        path = folder / "train" / f"{number:05}.jpg"
+    paths = [folder / "train" / f"{number:05}.jpg" for number in range(count)]
+    for number, path in enumerate(tqdm(paths, "Rendering", disable=None)):
         if not path.exists():
             image, lines = _render(np.random.default_rng([1, number]))
             with replacing(path.with_suffix(".txt")) as file:
                 file.write("\n".join(lines).encode())
             with replacing(path) as file:
                 file.write(cv2.imencode(".jpg", image)[1].tobytes())
-    samples = read_dataset(folder, "train").samples[:count]
-    return Source(samples, share, long_side_px=(520, 1100))
+    return Source([read_yolo(path, class_count=1) for path in paths], share, long_side_px=(520, 1100))
 
 
 def _render(rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
