@@ -80,13 +80,10 @@ class Ours:
             frame = Frame(color.copy(), depth.copy(), D455, timestamp=number / 30)
             start_s = time.perf_counter()
             targets = self._pipeline.process(frame).targets
-            rows.append(
-                (
-                    time.perf_counter() - start_s,
-                    len(targets),
-                    sum(t.position is not None for t in targets),
-                )
-            )
+            seconds, stage_s = time.perf_counter() - start_s, self._pipeline.stage_s
+            network_s = stage_s.get("network") or stage_s["CUDA graph"]
+            placed = sum(target.position is not None for target in targets)
+            rows.append((seconds, network_s, len(targets), placed))
         return rows
 
 
@@ -134,10 +131,11 @@ def main(python, weights, data, *engines):
                 timings[contestant] += contestant.time(*images)[WARM_UP:]
         peer_s = np.median([row[0] for row in timings[contestants[0]]])
         for contestant in contestants:
-            seconds, found, placed = np.transpose(timings[contestant])
+            seconds, network_s, found, placed = np.transpose(timings[contestant])
             figures = (
                 1000 * np.median(seconds),
                 1000 * np.percentile(seconds, 99),
+                1000 * np.median(network_s),
                 found.mean(),
                 placed.mean(),
                 ap50[contestant],
@@ -151,9 +149,8 @@ def main(python, weights, data, *engines):
                 )
             )
     print(describe_hardware())
-    print_table(
-        ("Recipe", "Fruit", "Speed", "Median ms", "p99 ms", "Found", "Placed", "AP50"), table
-    )
+    times = ("Median ms", "p99 ms", "Network ms")
+    print_table(("Recipe", "Fruit", "Speed", *times, "Found", "Placed", "AP50"), table)
 
 
 if __name__ == "__main__":

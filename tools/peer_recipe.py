@@ -77,24 +77,22 @@ class Recipe:
         aligned = self.align.process(frames)
         depth, color = aligned.get_depth_frame(), aligned.get_color_frame()
         lens = color.profile.as_video_stream_profile().intrinsics
-        boxes = self.model.predict(
-            np.asanyarray(color.get_data()), imgsz=SIZE, iou=0.45, verbose=False
-        )[0].boxes
+        image = np.asanyarray(color.get_data())
+        [result] = self.model.predict(image, imgsz=SIZE, iou=0.45, verbose=False)
         points = []
-        for x, y, _, _ in boxes.xywh.tolist():
+        for x, y, _, _ in result.boxes.xywh.tolist():
             z = depth.get_distance(int(x), int(y))
             points.append(rs.rs2_deproject_pixel_to_point(lens, [x, y], z) if z else None)
-        return points
+        return points, result.speed["inference"] / 1000
 
     def time(self, color, depth, repeats):
         rows = []
         for _ in range(repeats):
             frames = self.frameset(color, depth)
             start_s = time.perf_counter()
-            points = self.targets(frames)
-            rows.append(
-                (time.perf_counter() - start_s, len(points), sum(p is not None for p in points))
-            )
+            points, network_s = self.targets(frames)
+            seconds = time.perf_counter() - start_s
+            rows.append((seconds, network_s, len(points), sum(p is not None for p in points)))
         return rows
 
     def detect(self, image, confidence):

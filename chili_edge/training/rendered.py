@@ -29,7 +29,9 @@ def rendered_source(folder: Path, count: int, share: float) -> Source:
                 file.write("\n".join(lines).encode())
             with replacing(path) as file:
                 file.write(cv2.imencode(".jpg", image)[1].tobytes())
-    return Source([read_yolo(path, class_count=1) for path in paths], share, long_side_px=(520, 1100))
+    return Source(
+        [read_yolo(path, class_count=1) for path in paths], share, long_side_px=(520, 1100)
+    )
 
 
 def _render(rng: np.random.Generator) -> tuple[np.ndarray, list[str]]:
