@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 
 class DepthwiseConv(nn.Conv2d):
@@ -41,7 +42,7 @@ class _Depthwise(torch.autograd.Function):
 def _by_weight(x: Tensor, gradient: Tensor, weight: Tensor, stride: int) -> Tensor:
     kernel = weight.shape[-1]
     if kernel <= 3:
-        return nn.grad.conv2d_weight(x, weight.shape, gradient, stride, kernel // 2, 1, len(weight))
+        return conv2d_weight(x, weight.shape, gradient, stride, kernel // 2, 1, len(weight))
     # Each map is convolved with its own gradient, with the images side by side as channels.
     maps = x.permute(2, 3, 0, 1).flatten(2)[None].permute(0, 3, 1, 2)
     kernels = gradient.flatten(0, 1)[:, None]
