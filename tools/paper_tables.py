@@ -46,9 +46,9 @@ def checkpoints(data, schedule):
         yield f"+ {module}", trained(module, "yolo-chili", set(CHILI_MODULES) - {module}), published
     yield "YOLO-Chili", (whole := trained("yolo-chili", "yolo-chili")), 94.11
     yield "pruned, INT8", compressed("quantized", whole, Plan(["yolo-chili"])), 93.66
-    yield "GN-YOLOv5", (ghost := trained("ghost", "gn-yolov5s")), None
+    yield "GN-YOLOv5", (ghost := trained("ghost", "gn-yolov5s")), 87.3
     distilled = compressed("gnpd", ghost, Plan(["gnpd"], teacher=baseline))
-    yield "pruned", RUNS / f"gnpd/pruned-{Plan.rounds}" / MODEL_FILE, None
+    yield "pruned", RUNS / f"gnpd/pruned-{Plan.rounds}" / MODEL_FILE, 85.6
     yield "GNPD", distilled, 86.9
 
 

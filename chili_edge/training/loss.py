@@ -74,20 +74,22 @@ def _area(boxes: Tensor) -> Tensor:
 
 
 def _offsets_and_sizes(labels: Tensor, priors: Tensor) -> tuple[Tensor, Tensor]:
-    """From each box's centre to each row's cell, and each box's size: batch x boxes x rows x 2."""
-    low, high = labels[:, :, None, 1:3], labels[:, :, None, 3:5]
-    return (priors[:, :2] - (low + high) / 2).abs(), high - low
+    """From each box's centre to each row's cell (2 x boxes x rows), and each box's size."""
+    low, high = labels[..., 1:3], labels[..., 3:5]
+    offsets = [priors[:, n] - (low + high)[..., n, None] / 2 for n in (0, 1)]
+    return torch.stack(offsets).abs(), high - low
 
 
 def _anchored_loss(
     rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alpha: float
 ) -> Tensor:
     """YOLOv5's: a box trains the anchors of its shape in its own cell and the two nearest."""
-    offsets, sizes = _offsets_and_sizes(labels, priors)
-    cells = offsets / priors[:, 2:3]
-    near = (cells.amin(dim=3) <= 0.5) & (cells.amax(dim=3) < 1)
-    fits = (sizes / priors[:, 3:]).log().abs().amax(dim=3) < math.log(_ANCHOR_RATIO)
-    image, box, row = (near & fits & (labels[..., :1] >= 0)).nonzero().T
+    image, box = (labels[..., 0] >= 0).nonzero().T
+    (across, down), sizes = _offsets_and_sizes(labels[image, box], priors)
+    near = (across.minimum(down) <= priors[:, 2] / 2) & (across.maximum(down) < priors[:, 2])
+    number, row = near.nonzero().T
+    fits = (sizes[number] / priors[row, 3:]).log().abs().amax(dim=1) < math.log(_ANCHOR_RATIO)
+    image, box, row = image[number[fits]], box[number[fits]], row[fits]
     chosen, truth = rows[image, row], labels[image, box]
     boxes = decode_rows(chosen, priors[row], head)
 
@@ -112,9 +114,9 @@ def _aligned_loss(rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alph
     """Task-aligned (Feng, 2021): a box trains the rows inside it that already predict it best."""
     boxes, logits = decode_rows(rows, priors, head), rows[..., 4:]
     with torch.no_grad():
-        offsets, sizes = _offsets_and_sizes(labels, priors)
-        inside = (offsets < (sizes / 2).clamp(min=_SMALLEST_REACH_PX)).all(dim=3)
-        inside &= labels[..., :1] >= 0
+        (across, down), sizes = _offsets_and_sizes(labels, priors)
+        reach = (sizes / 2).clamp(min=_SMALLEST_REACH_PX)
+        inside = (across < reach[..., :1]) & (down < reach[..., 1:]) & (labels[..., :1] >= 0)
         image, box, row = inside.nonzero().T
         iou = rows.new_zeros(inside.shape)
         iou[image, box, row] = box_iou(boxes[image, row], labels[image, box, 1:]).clamp(min=1e-3)

@@ -1,7 +1,7 @@
 """Muon (Jordan et al., 2024) for hidden weights, beside AdamW for the rest.
 
 Orthogonalized updates reach a given loss in fewer steps, and steps are what a CPU is short of.
-PyTorch's own Muon takes no convolution kernels, and works in bfloat16, which most CPUs emulate.
+PyTorch's own Muon takes no convolution kernels, and uses bfloat16 even where a CPU emulates it.
 """
 
 from collections.abc import Iterable

@@ -171,7 +171,8 @@ class _Run:
             self.optimizer.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(self.network.parameters(), 10)
-            self.optimizer.step()
+            with self.worker.mixed_precision():  # for Muon's matrix products
+                self.optimizer.step()
             self._update_average(step)
             total += loss.item()
         return total / len(steps)
