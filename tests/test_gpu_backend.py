@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cuda.bindings import nvrtc
 from support.host_gpu import compile_shim, view
 
 from chili_edge import ChiliEdgeError
@@ -34,6 +35,8 @@ def detector(host_cuda):
 
 @pytest.mark.parametrize("sm", [87, 90, 110])
 def test_kernels_compile(sm):
+    if sm == 110 and nvrtc.nvrtcVersion()[1] < 13:
+        pytest.skip("a CUDA 12 build of PyTorch has loaded its NVRTC, which predates Thor")
     assert b"rank_and_decode" in compile_kernels(sm)
 
 

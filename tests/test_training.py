@@ -83,7 +83,9 @@ def test_each_model_prunes_saves_and_exports(name):
     assert 0.5 < count_flops(network) / count_flops(whole) <= 0.7
     save_checkpoint(network, Path("model.safetensors"))
     loaded = load_checkpoint(Path("model.safetensors"))
-    np.testing.assert_allclose(rows(loaded), rows(network), atol=0.02)
+    for kernel in (p for p in network.parameters() if p.ndim == 4):
+        kernel.data = kernel.data.half().float()  # as it is stored
+    np.testing.assert_allclose(rows(loaded), rows(network), atol=1e-4)
     model = portable_from_network(loaded, (160, 96))
     np.testing.assert_allclose(
         session(model.graph).run(None, {"image": IMAGE})[0], rows(loaded), atol=2e-3
