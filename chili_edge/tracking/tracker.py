@@ -19,7 +19,7 @@ Project = Callable[[np.ndarray], np.ndarray]  # from the tracking frame to this 
 _SWAY_M2_PER_S = 0.005**2
 _UNCONFIRMED_LIFE_S = 0.25
 _RECOGNISED_FOR_S = {None: 5, "failed": 60, "picked": 0}
-_CONVINCING_SCORE = 0.7
+_CONVINCING_SCORE = 0.8
 _UNCONFIRMED_HANDICAP = 0.3
 _NOWHERE = (math.nan,) * 3
 
