@@ -15,6 +15,7 @@ from support import references
 from support.cli import COMMAND, chili_edge
 
 from chili_edge import ChiliEdgeError
+from chili_edge.bundled import BUNDLED_CHECKPOINT
 from chili_edge.datasets.reading import read_dataset
 from chili_edge.detection.agreement import generated_images
 from chili_edge.detection.head import Head
@@ -283,6 +284,13 @@ def test_fine_tuning_keeps_the_body_and_fits_the_classes(trained, data):
     torch.testing.assert_close(network.layers.state_dict(), source.layers.state_dict())
     assert (
         msgspec.structs.replace(network.blueprint.head, names=("chili",)) == source.blueprint.head
+    )
+
+
+def test_naming_the_bundled_architecture_keeps_all_its_weights(data):
+    network = starting_network(Design("mobile"), read_lessons(data), 256)
+    torch.testing.assert_close(
+        network.state_dict(), load_checkpoint(BUNDLED_CHECKPOINT).state_dict()
     )
 
 

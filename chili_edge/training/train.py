@@ -88,7 +88,8 @@ def starting_network(design: Design, lessons: Lessons, size: int) -> Network:
         return network
 
     source = load_trainable(BUNDLED_CHECKPOINT if start == "bundled" else Path(start))
-    if design.architecture:
+    # `mobile` has no options, and few layers of a pruned one would fit it at full width.
+    if design.architecture and not (is_mobile and source.blueprint.architecture == "mobile"):
         return _transfer(source, Network(_blueprint(design, lessons, size)))
     head = msgspec.structs.replace(source.blueprint.head, names=lessons.training.names)
     if len(head.names) != len(source.blueprint.head.names):
