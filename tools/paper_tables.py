@@ -28,7 +28,7 @@ from chili_edge.training.train import Design, train
 from chili_edge.training.trainer import MODEL_FILE, Schedule
 
 RUNS = Path("runs/papers")
-WIDTH, SIZE, EPOCHS = 0.25, 320, 120
+WIDTH, SIZE, EPOCHS = 0.25, 320, 28
 
 
 def checkpoints(data, schedule):
