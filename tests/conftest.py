@@ -25,6 +25,7 @@ def own_cache(tmp_path_factory):
     os.environ["YOLO_OFFLINE"] = "true"
     os.environ["ROS_LOG_DIR"] = str(tmp_path_factory.mktemp("ros"))
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    os.environ["ROS_DOMAIN_ID"] = "87"  # so that a robot on this machine hears no made-up target
 
 
 @pytest.fixture(autouse=True)

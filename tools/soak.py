@@ -92,6 +92,7 @@ class Watcher(logging.Handler):
 
 def main(frames, engine):
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"], os.environ["ROS_LOCALHOST_ONLY"] = "LOCALHOST", "1"
+    os.environ["ROS_DOMAIN_ID"] = "88"  # so that a robot on this machine hears no made-up target
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     settings = Settings(
         recording=RecordingSettings(file_mb=200, total_mb=1e9), preview=PreviewSettings(port=0)
