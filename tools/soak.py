@@ -81,9 +81,10 @@ class Watcher(logging.Handler):
             ).read()
         if result.frame % 100 == 99:
             process = psutil.Process()
-            self.samples.append(
-                (process.memory_info().rss / 1e6, process.num_threads(), process.num_fds())
-            )
+            memory = process.memory_info()
+            # Without mapped files: the kernel drops their idle pages, which would hide a leak.
+            own_mb = (memory.rss - memory.shared) / 1e6
+            self.samples.append((own_mb, process.num_threads(), process.num_fds()))
             for path in sorted(self.folder.glob("row.*.mcap"))[:-1] + sorted(
                 self.folder.glob("photos/*.jpg")
             ):
