@@ -72,9 +72,12 @@ class Watcher(logging.Handler):
         msgspec.json.encode(result)
         self.camera.wanted.set()
         self.silent += result.status != "ok"
-        self.stale += bool(result.targets) and (result.status != "ok" or result.latency_ms > 1000)
-        self.stale += sum(t.age_s != 0 for t in result.targets)
-        self.stale += sum(not 0 < t.age_s <= 1.5 or t.rank is not None for t in result.remembered)
+        stale = bool(result.targets) and (result.status != "ok" or result.latency_ms > 1000)
+        stale += sum(t.age_s != 0 for t in result.targets)
+        stale += sum(not 0 < t.age_s <= 1.5 or t.rank is not None for t in result.remembered)
+        if stale:
+            print(f"Stale: {result}")
+        self.stale += stale
         if result.frame % 100 == 50:
             urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
                 f"{self.url}state"
