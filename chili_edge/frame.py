@@ -11,6 +11,7 @@ from chili_edge.errors import ChiliEdgeError
 OK = "ok"
 NO_FRAMES = "no_frames"
 UNREADABLE = "unreadable"
+LATE = "late"  # only of a result
 
 MAX_IMAGE_SIDE_PX = 16384
 
@@ -35,6 +36,7 @@ class Frame:
     camera_pose: Pose | None = None  # in the robot's base frame, at the time of capture
     flange_pose: Pose | None = None  # likewise, for a camera on the arm with a hand-eye calibration
     captured_at_s: float = field(default_factory=time.perf_counter)  # latency counts from here
+    live: bool = False  # it came from a running camera, so it goes out of date
 
     def __post_init__(self) -> None:
         if self.color is None:

@@ -1,5 +1,6 @@
 """`chili_edge.Pipeline`: frames in, targets out."""
 
+import logging
 import os
 import threading
 import time
@@ -7,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from chili_edge.config import read_config
 from chili_edge.detection.engine import open_detector
 from chili_edge.errors import ChiliEdgeError
-from chili_edge.frame import Frame
+from chili_edge.frame import LATE, OK, Frame
 from chili_edge.localization.locate import locate
 from chili_edge.localization.network import load_network
 from chili_edge.results import Result, Target
@@ -20,6 +21,8 @@ from chili_edge.robot.placement import Mount, Placement
 from chili_edge.settings import Settings, overridden
 from chili_edge.tracking.ranking import ranked
 from chili_edge.tracking.tracker import Tracker
+
+log = logging.getLogger(__name__)
 
 
 class Pipeline:
@@ -40,6 +43,7 @@ class Pipeline:
         self._mount, self._tracker = Mount(settings), Tracker(settings.tracking)
         self._frame_id: str | None = None
         self._lock = threading.Lock()
+        self._has_been_late = False
         self.stage_s: dict[str, float] = {}  # of the last frame that had pixels
         with ThreadPoolExecutor(1) as pool:  # both networks compile at once, before any frame waits
             if settings.localization.method == "fruit":
@@ -69,7 +73,7 @@ class Pipeline:
             targets = ranked(targets, self.settings.picking, tracked=frame.continuous)
             done_s = time.perf_counter()
             self.stage_s["track"] = done_s - found_s
-        return Result(
+        result = Result(
             frame=frame.index,
             name=frame.name,
             status=frame.status,
@@ -79,6 +83,8 @@ class Pipeline:
             targets=tuple(targets),
             remembered=tuple(remembered),
         )
+        is_late = result.latency_ms > 1000 * self.settings.picking.max_latency_s
+        return self._outdated(result) if frame.live and is_late else result
 
     def mark_picked(self, target_id: int) -> None:
         """It loses its rank for as long as it is tracked."""
@@ -98,6 +104,30 @@ class Pipeline:
 
     def __exit__(self, *error: object) -> None:
         self.close()
+
+    def _outdated(self, result: Result) -> Result:
+        """The arm or the plant may have moved since the capture, so nothing is to be picked."""
+        if not self._has_been_late:
+            self._has_been_late = True
+            log.warning(
+                "Frame %d was %.0f ms old when it was done. Past `picking.max_latency_s`, "
+                "targets have no rank.",
+                result.frame,
+                result.latency_ms,
+            )
+
+        def aged(target: Target) -> Target:
+            return replace(
+                target, rank=None, age_s=round(target.age_s + result.latency_ms / 1000, 3)
+            )
+
+        remembered = map(aged, result.remembered)
+        return replace(
+            result,
+            status=LATE if result.status == OK else result.status,
+            targets=tuple(map(aged, result.targets)),
+            remembered=tuple(t for t in remembered if t.age_s <= self.settings.tracking.remember_s),
+        )
 
     def _find(self, frame: Frame, placement: Placement) -> list[Target]:
         if frame.color is None:

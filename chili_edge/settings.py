@@ -87,6 +87,7 @@ class PickingSettings(Section, frozen=True):
     reach_centre_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
     min_reach_m: Annotated[float, msgspec.Meta(ge=0)] = 0.0
     max_reach_m: Positive = math.inf
+    max_latency_s: Positive = 1.0  # past it, a live frame's targets have no rank
 
     def __post_init__(self) -> None:
         if self.min_reach_m >= self.max_reach_m:

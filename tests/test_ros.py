@@ -128,6 +128,7 @@ def test_detections_and_orientations(monkeypatch):
         )
         for axis in axes
     ]
+    targets.append(Target("chili", 0.8, (0, 0, 1, 1), position=(0.1, 0.2, 0.6), age_s=1.2))  # late
     publisher = RosPublisher()
     publisher.write(Frame(None), Result(0, None, "ok", 1.5, 1, "base", tuple(targets), ()))
     publisher.close()

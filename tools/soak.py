@@ -2,8 +2,9 @@
 
 usage: python tools/soak.py [FRAMES] [ENGINE]
 
-The camera is the simulated one, unpaced, behind the live source's real thread. It freezes, and it
-loses its depth, at intervals. ROS is on if rclpy is installed, with discovery kept on this machine.
+The camera is the simulated one, unpaced, behind the live source's real thread. At intervals it
+freezes, loses its depth, or hands over an old frame, as after a stall. ROS is on if rclpy is
+installed, with discovery kept on this machine.
 """
 
 import importlib.util
@@ -15,6 +16,7 @@ import tempfile
 import threading
 import time
 import urllib.request
+from collections import Counter
 from pathlib import Path
 
 import cv2
@@ -30,6 +32,7 @@ from chili_edge.sources.live import LiveSource, capture_times
 
 FAULT_EVERY = 1000
 FREEZE_S = 2.2
+STALL_S = 1.2
 MAX_GROWTH = 0.05
 
 
@@ -51,9 +54,10 @@ class FaultyCamera(LiveSource):
                 time.sleep(FREEZE_S)
             place = tick % len(self._lap)
             depth = self._lap[place][1] * (tick % FAULT_EVERY not in range(500, 510))
-            self._publish(
-                Frame(self._colors[place].copy(), depth, RowPass.camera, **capture_times(None))
-            )
+            times = capture_times(None)
+            if tick % FAULT_EVERY == 250:
+                times["captured_at_s"] = time.perf_counter() - STALL_S
+            self._publish(Frame(self._colors[place].copy(), depth, RowPass.camera, **times))
 
 
 class Watcher(logging.Handler):
@@ -62,7 +66,7 @@ class Watcher(logging.Handler):
     def __init__(self, camera, folder):
         super().__init__()
         self.camera, self.folder = camera, folder
-        self.url, self.silent, self.stale, self.samples = None, 0, 0, []
+        self.url, self.statuses, self.stale, self.samples = None, Counter(), 0, []
 
     def emit(self, record):
         if found := re.search(r"http://\S+", record.getMessage()):
@@ -71,9 +75,12 @@ class Watcher(logging.Handler):
     def __call__(self, result):
         msgspec.json.encode(result)
         self.camera.wanted.set()
-        self.silent += result.status != "ok"
-        stale = bool(result.targets) and (result.status != "ok" or result.latency_ms > 1000)
-        stale += sum(t.age_s != 0 for t in result.targets)
+        self.statuses[result.status] += 1
+        if result.status == "late":
+            stale = sum(t.age_s < 1 or t.rank is not None for t in result.targets)
+        else:
+            stale = bool(result.targets) and (result.status != "ok" or result.latency_ms > 1000)
+            stale += sum(t.age_s != 0 for t in result.targets)
         stale += sum(not 0 < t.age_s <= 1.5 or t.rank is not None for t in result.remembered)
         if stale:
             print(f"Stale: {result}")
@@ -115,8 +122,8 @@ def main(frames, engine):
         lasted = run_pipeline(camera, pipeline, outputs, watcher, frames)
 
     print(
-        f"{frames} frames, {watcher.silent} reports of silence, {watcher.stale} stale "
-        f"targets, ROS {'on' if has_ros else 'off'}"
+        f"{frames} frames, {dict(watcher.statuses)}, {watcher.stale} stale targets "
+        f"shown as fresh, ROS {'on' if has_ros else 'off'}"
     )
     tenth, steady = max(1, len(watcher.samples) // 10), True
     for name, values in zip(

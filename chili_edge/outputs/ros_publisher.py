@@ -36,7 +36,7 @@ class RosPublisher:
         header = self._standard.Header(
             stamp=stamp_from_seconds(result.timestamp), frame_id=result.frame_id
         )
-        placed = [target for target in result.targets if target.position]
+        placed = [target for target in result.targets if target.position and not target.age_s]
         clear = self._markers.Marker(header=header, action=self._markers.Marker.DELETEALL)
         markers = [clear, *(self._marker(header, number, t) for number, t in enumerate(placed))]
         self._publishers["poses"].publish(

@@ -69,7 +69,8 @@ class LiveSource(Source):
             if item is not None and waited_s > _SILENCE_S:
                 self.dropped += 1
                 item = None
-            yield replace(item or Frame(None, status=NO_FRAMES, **capture_times(None)), index=index)
+            frame = item or Frame(None, status=NO_FRAMES, **capture_times(None))
+            yield replace(frame, index=index, live=True)
             index += 1
 
     def close(self) -> None:

@@ -38,5 +38,6 @@ class SimulatedCamera(Source):
                 index,
                 timestamp=start_unix_s + tick * period_s,
                 clock="camera",
+                live=True,
             )
             index += 1
