@@ -177,7 +177,7 @@ def test_augmented_boxes_stay_on_their_objects(data):
         image, labels = augmenter.draw(np.random.default_rng(seed))
         shares += [
             (image[y0:y1, x0:x1].argmax(axis=2) == 2).mean()
-            for _, x0, y0, x1, y1 in labels.round().astype(int)
+            for _, x0, y0, x1, y1, _ in labels.round().astype(int)
         ]
     assert len(shares) > 20
     assert np.median(shares) > 0.9
@@ -194,6 +194,12 @@ def test_every_rendered_frame_is_trained_on(tmp_path):
     samples = rendered_source(tmp_path, 5, share=1).samples
     assert len(samples) == 5
     assert any(len(sample.classes) for sample in samples)
+
+
+def test_float16_kernels_cost_a_trained_model_little(trained):
+    stored, exact = load_checkpoint(trained), load_checkpoint(trained)
+    exact.load_state_dict(torch.load(trained.with_name("resume.pt"))["average"])
+    assert 0 < (rows(stored) - rows(exact)).abs().max() < 0.02
 
 
 def test_a_model_learns_and_builds(trained, data):
@@ -251,6 +257,16 @@ def test_a_killed_run_resumes_to_the_same_weights(data):
         *(rows(load_checkpoint(Path(run, "model.safetensors"))) for run in ("whole", "cut")),
         atol=1e-3,
     )
+
+
+def test_a_run_resumes_after_the_bundled_detector_has_changed(data, monkeypatch):
+    schedule = Schedule(epochs=1, size=64, crop=64, batch=8)
+    save_checkpoint(warmed(mobile(Head(("chili",), STRIDES))), Path("earlier.safetensors"))
+    with monkeypatch.context() as earlier:
+        earlier.setattr("chili_edge.training.train.BUNDLED_CHECKPOINT", Path("earlier.safetensors"))
+        train(data, Design(), schedule, Path("run"))
+    train(data, Design(), msgspec.structs.replace(schedule, epochs=2), Path("run"))
+    assert len(json.loads(Path("run/history.json").read_text())) == 2
 
 
 def test_two_processes_under_torchrun(data):

@@ -39,6 +39,14 @@ def train(
         float | None, Option(help="Alpha-IoU's power. Default: 3 for yolo-chili, else 1.")
     ] = None,
     rendered: Annotated[int, Option(min=0, help="Also train on this many rendered frames.")] = 0,
+    soft_labels: Annotated[
+        bool,
+        Option(
+            "--soft-labels",
+            help="First train a DINOv2 teacher (a download), which weighs the labels "
+            "and adds the fruit they miss.",
+        ),
+    ] = False,
     seed: int = 0,
     output: Output = Path("runs/train"),
 ) -> None:
@@ -66,6 +74,7 @@ def train(
             schedule,
             output,
             rendered,
+            soft_labels,
         )
     )
 

@@ -15,6 +15,7 @@ class Sample:
     image_path: Path
     classes: np.ndarray
     boxes_unit: np.ndarray  # N x 4 corners, as shares of the upright image's width and height
+    certainty: np.ndarray | float = 1.0  # that each box is a fruit; less where a teacher doubts it
 
     @classmethod
     def of(cls, image_path: Path, rows: Sequence[Sequence[float]]) -> "Sample":

@@ -15,8 +15,8 @@ from chili_edge.images import read_image
 
 _LONGEST_KEPT_PX = 1280
 _CACHED_PHOTOS = 1500
-# Of a box that a tile's edge cuts. Data sets label such fruit only sometimes, so the bar varies.
-_LEAST_SHARE_KEPT = (0.2, 0.7)
+# Data sets label fruit that an edge cuts only sometimes. Certainty rises between these shares.
+_SHARE_KEPT = (0.2, 0.7)
 
 
 @lru_cache(maxsize=_CACHED_PHOTOS)
@@ -46,7 +46,7 @@ class Augmenter:
     mosaic_share: float = 0.6
 
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """A square BGR image, and rows of (class, x0, y0, x1, y1) in its pixels."""
+        """A square BGR image, and rows of (class, x0, y0, x1, y1, certainty) in its pixels."""
         side = self.side_px
         canvas = np.empty((side, side, 3), np.uint8)
         tiles = [(0, 0, side, side)]
@@ -58,7 +58,7 @@ class Augmenter:
             canvas[y0:y1, x0:x1], rows = self._tile(
                 rng, np.array([x1 - x0, y1 - y0]), alone=len(tiles) == 1
             )
-            labels.append(rows + (0, x0, y0, x0, y0))
+            labels.append(rows + (0, x0, y0, x0, y0, 0))
         return _degrade(rng, canvas), np.concatenate(labels).astype(np.float32)
 
     def _tile(
@@ -96,9 +96,10 @@ class Augmenter:
         halves = np.sqrt(((boxes[:, 2:] - boxes[:, :2]) / 2) ** 2 @ linear.T**2)
         moved = np.c_[centres - halves, centres + halves].clip(0, np.tile(size, 2))
         sides = moved[:, 2:] - moved[:, :2]
-        least_area = rng.uniform(*_LEAST_SHARE_KEPT, len(boxes)) * 4 * halves.prod(axis=1)
-        kept = (sides.min(axis=1) > 2) & (sides.prod(axis=1) > least_area)
-        return _relight(rng, tile), np.c_[sample.classes, moved][kept]
+        shares = sides.prod(axis=1) / (4 * halves.prod(axis=1)).clip(min=1)
+        certainty = sample.certainty * np.interp(shares, _SHARE_KEPT, (0, 1))
+        kept = (sides.min(axis=1) > 2) & (certainty > 0)
+        return _relight(rng, tile), np.c_[sample.classes, moved, certainty][kept]
 
 
 def _relight(rng: np.random.Generator, image: np.ndarray) -> np.ndarray:

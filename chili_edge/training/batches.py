@@ -20,7 +20,7 @@ class Batches(Dataset[tuple[Tensor, Tensor]]):
     def __getitem__(self, step: int) -> tuple[Tensor, Tensor]:
         rng = np.random.default_rng([self.seed, self.rank, step])
         images, labels = zip(*(self.augmenter.draw(rng) for _ in range(self.size)), strict=True)
-        padded = np.full((self.size, max(1, *map(len, labels)), 5), -1, np.float32)
+        padded = np.full((self.size, max(1, *map(len, labels)), 6), -1, np.float32)
         for rows, image_labels in zip(padded, labels, strict=True):
             rows[: len(image_labels)] = image_labels
         return torch.from_numpy(np.stack(images)), torch.from_numpy(padded)

@@ -48,7 +48,7 @@ def decode_rows(rows: Tensor, priors: Tensor, head: Head) -> Tensor:
 def detection_loss(
     rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alpha: float
 ) -> Tensor:
-    """`labels` is batch x boxes x (class, x0, y0, x1, y1), padded with class -1."""
+    """`labels` is batch x boxes x (class, x0, y0, x1, y1, certainty), padded with class -1."""
     return (_anchored_loss if head.anchors_px else _aligned_loss)(rows, labels, priors, head, alpha)
 
 
@@ -93,7 +93,7 @@ def _anchored_loss(
     chosen, truth = rows[image, row], labels[image, box]
     boxes = decode_rows(chosen, priors[row], head)
 
-    quality = box_iou(boxes.detach(), truth[:, 1:])
+    quality = box_iou(boxes.detach(), truth[:, 1:5]) * truth[:, 5]
     wanted = rows.new_zeros(rows.shape[0] * rows.shape[1]).scatter_reduce(
         0, image * rows.shape[1] + row, quality, "amax"
     )
@@ -106,7 +106,7 @@ def _anchored_loss(
     )
     classes = one_hot(truth[:, 0].long(), len(head.names)).float()
     class_loss = binary_cross_entropy_with_logits(chosen[:, 5:], classes, reduction="sum")
-    box_loss = complete_iou_loss(boxes, truth[:, 1:], alpha).sum()
+    box_loss = (complete_iou_loss(boxes, truth[:, 1:5], alpha) * truth[:, 5]).sum()
     return 20 * objectness_loss + (box_loss + 0.5 * class_loss / len(head.names)) / max(len(row), 1)
 
 
@@ -119,7 +119,7 @@ def _aligned_loss(rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alph
         inside = (across < reach[..., :1]) & (down < reach[..., 1:]) & (labels[..., :1] >= 0)
         image, box, row = inside.nonzero().T
         iou = rows.new_zeros(inside.shape)
-        iou[image, box, row] = box_iou(boxes[image, row], labels[image, box, 1:]).clamp(min=1e-3)
+        iou[image, box, row] = box_iou(boxes[image, row], labels[image, box, 1:5]).clamp(min=1e-3)
         fit = torch.zeros_like(iou)
         fit[image, box, row] = (
             logits[image, row, labels[image, box, 0].long()].sigmoid().sqrt()
@@ -134,8 +134,9 @@ def _aligned_loss(rows: Tensor, labels: Tensor, priors: Tensor, head: Head, alph
         )[picked]
         image, box, row = picked.nonzero().T
         truth = labels[image, box]
+        quality *= truth[:, 5]
         wanted = torch.zeros_like(logits)
         wanted[image, row, truth[:, 0].long()] = quality
     class_loss = binary_cross_entropy_with_logits(logits, wanted, reduction="sum")
-    box_loss = (complete_iou_loss(boxes[image, row], truth[:, 1:], alpha) * quality).sum()
+    box_loss = (complete_iou_loss(boxes[image, row], truth[:, 1:5], alpha) * quality).sum()
     return (class_loss + 4 * box_loss) / quality.sum().clamp(min=1)

@@ -1,4 +1,4 @@
-"""Starts the `mobile` architecture from MobileNetV4's ImageNet weights (Apache-2.0)."""
+"""Downloads weights, and starts `mobile` from MobileNetV4's ImageNet weights (Apache-2.0)."""
 
 import huggingface_hub
 import safetensors.torch
@@ -12,20 +12,21 @@ from chili_edge.training.models.network import Network
 
 MODEL_NAME = "timm/mobilenetv4_conv_small.e2400_r224_in1k"
 
-_MEAN_RGB = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
-_SPREAD_RGB = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
+MEAN_RGB = torch.tensor([0.485, 0.456, 0.406])[:, None, None]
+SPREAD_RGB = torch.tensor([0.229, 0.224, 0.225])[:, None, None]
 _NORM_FIELDS = ("weight", "bias", "running_mean", "running_var")
 
 
-def load_imagenet_backbone(network: Network) -> None:
+def download_weights(name: str) -> dict[str, Tensor]:
     try:
-        weights = safetensors.torch.load_file(
-            huggingface_hub.hf_hub_download(MODEL_NAME, "model.safetensors")
-        )
+        path = huggingface_hub.hf_hub_download(name, "model.safetensors")
     except OSError as error:
-        raise ChiliEdgeError(
-            f"Could not download {MODEL_NAME} from huggingface.co: {error}"
-        ) from error
+        raise ChiliEdgeError(f"Could not download {name} from huggingface.co: {error}") from error
+    return safetensors.torch.load_file(path)
+
+
+def load_imagenet_backbone(network: Network) -> None:
+    weights = download_weights(MODEL_NAME)
     units = [
         m for m in network.layers[:MOBILE_BACKBONE_LAYERS].modules() if isinstance(m, ConvUnit)
     ]
@@ -53,8 +54,8 @@ def _unit_names(weights: dict[str, Tensor]) -> list[tuple[str, str]]:
 
 def _adapt_stem(stem: dict[str, Tensor], second: dict[str, Tensor], width: int) -> None:
     """Fold ImageNet's normalization in, and keep the channels that the next layer leans on most."""
-    stem["kernel"] = stem["kernel"] / _SPREAD_RGB
-    stem["running_mean"] = stem["running_mean"] + (stem["kernel"] * _MEAN_RGB).sum(dim=(1, 2, 3))
+    stem["kernel"] = stem["kernel"] / SPREAD_RGB
+    stem["running_mean"] = stem["running_mean"] + (stem["kernel"] * MEAN_RGB).sum(dim=(1, 2, 3))
     use = stem["weight"].abs() * second["kernel"].transpose(0, 1).flatten(1).norm(dim=1)
     kept = use.topk(width).indices
     stem.update({key: values[kept] for key, values in stem.items()})

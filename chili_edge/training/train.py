@@ -20,7 +20,8 @@ from chili_edge.training.models.blueprint import Blueprint
 from chili_edge.training.models.network import Network
 from chili_edge.training.pretrained import load_imagenet_backbone
 from chili_edge.training.rendered import rendered_source
-from chili_edge.training.trainer import MODEL_FILE, Lessons, Schedule, fit
+from chili_edge.training.teaching.labels import with_soft_labels
+from chili_edge.training.trainer import MODEL_FILE, RESUME_FILE, Lessons, Schedule, fit
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,12 @@ def read_lessons(data: Path) -> Lessons:
 
 
 def train(
-    data: Path, design: Design, schedule: Schedule, output: Path, rendered_frames: int = 0
+    data: Path,
+    design: Design,
+    schedule: Schedule,
+    output: Path,
+    rendered_frames: int = 0,
+    soft_labels: bool = False,
 ) -> Path:
     lessons = read_lessons(data)
     if rendered_frames:
@@ -61,13 +67,26 @@ def train(
     if design.architecture == "yolo-chili" and schedule.iou_alpha is None:
         schedule = msgspec.structs.replace(schedule, iou_alpha=_ALPHA_IOU)
     torch.manual_seed(schedule.seed)
-    network = starting_network(design, lessons, schedule.size)
+    network = starting_network(design, lessons, schedule.size, _bundled_start(output))
     with join_workers() as worker:
+        if soft_labels:
+            lessons = with_soft_labels(lessons, schedule, output / "teacher", worker)
         fit(network, lessons, schedule, output, worker)
     return output / MODEL_FILE
 
 
-def starting_network(design: Design, lessons: Lessons, size: int) -> Network:
+def _bundled_start(output: Path) -> Path:
+    """A run that began with an earlier release's detector keeps that one's layers."""
+    own = output / MODEL_FILE
+    resumes = own.exists() and (output / RESUME_FILE).exists()
+    if resumes and load_trainable(own).blueprint.architecture == "mobile":
+        return own
+    return BUNDLED_CHECKPOINT
+
+
+def starting_network(
+    design: Design, lessons: Lessons, size: int, bundled: Path = BUNDLED_CHECKPOINT
+) -> Network:
     is_mobile = design.architecture in (None, "mobile")
     start = design.start or ("bundled" if is_mobile else "scratch")
     if unknown := set(design.without) - set(
@@ -87,7 +106,7 @@ def starting_network(design: Design, lessons: Lessons, size: int) -> Network:
             load_imagenet_backbone(network)
         return network
 
-    source = load_trainable(BUNDLED_CHECKPOINT if start == "bundled" else Path(start))
+    source = load_trainable(bundled if start == "bundled" else Path(start))
     # `mobile` has no options, and few layers of a pruned one would fit it at full width.
     if design.architecture and not (is_mobile and source.blueprint.architecture == "mobile"):
         return _transfer(source, Network(_blueprint(design, lessons, size)))

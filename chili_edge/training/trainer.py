@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 RESUME_FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
-_RESUME_FILE = "resume.pt"
+RESUME_FILE = "resume.pt"
 _WARM_UP_STEPS = 100
 _DECAYING_SHARE = 0.6  # of the run, at its end
 _VALIDATIONS = 8
@@ -63,13 +63,14 @@ class Lessons:
     training: Dataset
     validation: Dataset
     extra: Sequence[Source] = ()
+    small_share: float = 0.3
 
     def sources(self, size: int) -> list[Source]:
         """The photos at their own scale, and as small as a robot sees fruit from further off."""
         samples = self.training.samples
         return [
-            Source(samples, 0.55, (0.55 * size, 1.35 * size)),
-            Source(samples, 0.3, (0.25 * size, 0.55 * size)),
+            Source(samples, 0.55, (0.6 * size, 1.6 * size)),
+            Source(samples, self.small_share, (0.25 * size, 0.6 * size)),
             *self.extra,
         ]
 
@@ -84,8 +85,8 @@ def fit(
 ) -> Network:
     """Return the moving average of the weights. A run that `folder` already holds is resumed."""
     run = _Run(network, lessons, schedule, worker, teacher)
-    if (folder / _RESUME_FILE).exists():
-        run.resume(folder / _RESUME_FILE)
+    if (folder / RESUME_FILE).exists():
+        run.resume(folder / RESUME_FILE)
     elif (folder / MODEL_FILE).exists():
         raise ChiliEdgeError(f"{folder} already holds a model. Give --output a new folder.")
     for epoch in range(len(run.history) + 1, schedule.epochs + 1):
@@ -97,7 +98,7 @@ def fit(
         accuracy = validate(run.average, lessons.validation, schedule.size) if due else None
         run.history.append(Epoch(epoch, loss, time.monotonic() - start_s, accuracy))
         log.info("Epoch %d of %d: %s", epoch, schedule.epochs, run.history[-1])
-        run.save(folder / _RESUME_FILE)
+        run.save(folder / RESUME_FILE)
         save_checkpoint(run.average, folder / MODEL_FILE)
         save_history(run.history, folder, plot=due)
     if worker.leads:

@@ -13,6 +13,11 @@ from chili_edge.training.models.network import Network, rows_from_maps
 
 
 def validate(network: Network, dataset: Dataset, side_px: int) -> Accuracy:
+    detector = detector_for(network, side_px)
+    return measure_accuracy(detector.detect, detector.head.names, dataset)
+
+
+def detector_for(network: Network, side_px: int) -> CpuDetector:
     head, device = network.blueprint.head, next(network.parameters()).device
     network.eval()
 
@@ -24,5 +29,4 @@ def validate(network: Network, dataset: Dataset, side_px: int) -> Accuracy:
 
         return infer
 
-    detect = CpuDetector(head, (side_px, side_px), bind).detect
-    return measure_accuracy(detect, head.names, dataset)
+    return CpuDetector(head, (side_px, side_px), bind)

@@ -1,0 +1,1 @@
+"""A large pretrained teacher, which labels the training photos once for a small detector."""
