@@ -1,8 +1,10 @@
 """Makes a checkpoint the detector that ships in the package.
 
-usage: python tools/bundle_detector.py CHECKPOINT DATASET
+usage: python tools/bundle_detector.py CHECKPOINT DATASET [CAUTION]
 
 Its INT8 ranges come from DATASET's train split and from rendered rows, and it must pass the gate.
+CAUTION is taken off every score's logit. It keeps the boxes' order, and moves the point at which
+the default confidence and the tracker work.
 """
 
 import logging
@@ -23,9 +25,15 @@ from chili_edge.toolchain.build import Request, build
 from chili_edge.toolchain.install import install
 from chili_edge.toolchain.loading import load_origin
 from chili_edge.toolchain.quantize import half_precision
+from chili_edge.training.checkpoint import load_checkpoint, save_checkpoint
 
 
-def bundle(checkpoint, dataset, scratch):
+def bundle(trained, dataset, caution, scratch):
+    network, checkpoint = load_checkpoint(trained), scratch / "model.safetensors"
+    for head in network.heads:
+        head.bias.data[network.blueprint.head.first_class_field :] -= caution
+    save_checkpoint(network, checkpoint)
+
     images, engine, packed = scratch / "images", scratch / "engine", scratch / "packed"
     images.mkdir()
     for sample in read_dataset(dataset, "train").samples[::4]:
@@ -46,8 +54,9 @@ def bundle(checkpoint, dataset, scratch):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) not in (3, 4):
         sys.exit(__doc__)
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     with tempfile.TemporaryDirectory() as folder:
-        bundle(Path(sys.argv[1]), Path(sys.argv[2]), Path(folder))
+        caution = float(sys.argv[3]) if len(sys.argv) > 3 else 0
+        bundle(Path(sys.argv[1]), Path(sys.argv[2]), caution, Path(folder))
