@@ -10,6 +10,7 @@ from torch import nn
 from chili_edge import ChiliEdgeError
 from chili_edge.datasets.dataset import Sample
 from chili_edge.detection.head import Head
+from chili_edge.training.checkpoint import load_checkpoint
 from chili_edge.training.loss import detection_loss
 from chili_edge.training.models.architectures import STRIDES
 from chili_edge.training.teaching import dinov2, labels
@@ -104,7 +105,8 @@ def test_a_boxs_best_score_is_its_certainty(anchors, certainty):
 def test_a_taught_run_resumes_without_labelling_again(small_dinov2, spot_data, monkeypatch):
     data = shutil.copytree(spot_data, Path("spots"))
     (data / "data.yaml").write_text("train: images/val\nval: images/val\nnames: [chili]\n")
-    monkeypatch.setattr(labels, "_TEACHER", Schedule(epochs=1, crop=64, batch=4))
+    monkeypatch.setattr(labels, "_TEACHER", Schedule(crop=64, batch=4))
+    monkeypatch.setattr(labels, "_PHOTOS_SEEN", 1)
 
     def run(epochs):
         schedule = Schedule(epochs=epochs, size=64, crop=64, batch=4)
@@ -112,6 +114,8 @@ def test_a_taught_run_resumes_without_labelling_again(small_dinov2, spot_data, m
         return json.loads(Path("run/history.json").read_text())
 
     assert len(run(1)) == 1
+    with pytest.raises(ChiliEdgeError, match="a run's teacher"):
+        load_checkpoint(Path("run/teacher/model.safetensors"))
     boxes = Path("run/teacher/boxes.json")
     assert len(json.loads(boxes.read_text())["by_photo"]) == len(list(data.glob("images/val/*")))
     monkeypatch.setattr(labels, "_look", None)

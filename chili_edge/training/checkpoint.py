@@ -35,7 +35,10 @@ def load_checkpoint(path: Path) -> Network:
         with safetensors.safe_open(path, "pt") as file:
             metadata = file.metadata() or {}
         check_version(path, int(metadata["format_version"]), FORMAT_VERSION)
-        network = Network(msgspec.json.decode(metadata["blueprint"], type=Blueprint))
+        blueprint = msgspec.json.decode(metadata["blueprint"], type=Blueprint)
+        if blueprint.architecture == "dinov2":
+            raise ChiliEdgeError(f"{path} is a run's teacher. Its detector is in the folder above.")
+        network = Network(blueprint)
         network.adopt(safetensors.torch.load_file(path))
         network.input_ranges = msgspec.json.decode(
             metadata["input_ranges"], type=dict[str, tuple[float, float]]

@@ -5,6 +5,7 @@ those choices by heart, and then gives no score at all to some real fruit.
 """
 
 import logging
+import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +29,8 @@ from chili_edge.training.validation import detector_for
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-_TEACHER = Schedule(epochs=5, crop=WINDOW_PX, batch=6)
+_TEACHER = Schedule(crop=WINDOW_PX, batch=6)
+_PHOTOS_SEEN = 3250  # whatever the data set's size: with far fewer, the teacher is a poor one
 _VALIDATED_PHOTOS = 20  # only to show progress, and each takes seconds on a CPU
 _WORTH_KEEPING = DetectionSettings(confidence=0.1)
 _SURE_SCORE = 0.75
@@ -47,10 +49,11 @@ def with_soft_labels(lessons: Lessons, schedule: Schedule, folder: Path, worker:
     """The teacher and its boxes are kept in `folder`, so a resumed run repeats neither."""
     log.info("Training the teacher.")
     few = replace(lessons.validation, samples=lessons.validation.samples[:_VALIDATED_PHOTOS])
+    epochs = math.ceil(_PHOTOS_SEEN / len(lessons.training.samples))
     teacher = fit(
         dinov2_detector(lessons.training.names),
         Lessons(lessons.training, few, small_share=0),
-        msgspec.structs.replace(_TEACHER, size=schedule.size, seed=schedule.seed),
+        msgspec.structs.replace(_TEACHER, epochs=epochs, size=schedule.size, seed=schedule.seed),
         folder,
         worker,
     )
