@@ -269,6 +269,10 @@ def test_a_run_resumes_after_the_bundled_detector_has_changed(data, monkeypatch)
     assert len(json.loads(Path("run/history.json").read_text())) == 2
 
 
+def test_training_leaves_the_callers_arithmetic_as_it_was(trained):
+    assert sys.float_info.min / 2 > 0
+
+
 def test_two_processes_under_torchrun(data):
     launcher = [
         sys.executable,

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import torch
@@ -38,12 +38,12 @@ def join_workers() -> Iterator[Worker]:
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
-    torch.set_flush_denormal(True)  # decayed weights would otherwise slow a CPU many times over
-    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield Worker(device, 0, 1)
-        return
-    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    try:
+    with ExitStack() as stack:
+        torch.set_flush_denormal(True)  # decayed weights would otherwise slow a CPU many times over
+        stack.callback(torch.set_flush_denormal, False)  # it changes the caller's arithmetic too
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            yield Worker(device, 0, 1)
+            return
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        stack.callback(distributed.destroy_process_group)
         yield Worker(device, distributed.get_rank(), distributed.get_world_size())
-    finally:
-        distributed.destroy_process_group()
