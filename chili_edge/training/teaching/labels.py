@@ -11,17 +11,16 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import torch
 from tqdm import tqdm
 
+from chili_edge.boxes import pairwise_iou
 from chili_edge.datasets.dataset import Sample
 from chili_edge.detection.detector import Detector
 from chili_edge.errors import ChiliEdgeError
-from chili_edge.files import check_version, replacing
+from chili_edge.files import check_version, write_json
 from chili_edge.images import read_image
 from chili_edge.settings import DetectionSettings
 from chili_edge.training.devices import Worker
-from chili_edge.training.loss import box_iou
 from chili_edge.training.teaching.dinov2 import WINDOW_PX, dinov2_detector
 from chili_edge.training.trainer import Lessons, Schedule, fit
 from chili_edge.training.validation import detector_for
@@ -64,8 +63,7 @@ def with_soft_labels(lessons: Lessons, schedule: Schedule, folder: Path, worker:
             with worker.mixed_precision():
                 found[str(sample.image_path)] = _look(detector, read_image(sample.image_path))
     if worker.leads:
-        with replacing(path) as file:
-            file.write(msgspec.json.encode(_Found(FORMAT_VERSION, found)))
+        write_json(path, _Found(FORMAT_VERSION, found))
     samples = [softened(sample, found[str(sample.image_path)]) for sample in samples]
     return replace(lessons, training=replace(lessons.training, samples=samples))
 
@@ -74,8 +72,7 @@ def softened(sample: Sample, found: Rows) -> Sample:
     """Labelled boxes keep their places. The teacher's other boxes join them, as less certain."""
     table = np.reshape(found, (-1, 6))
     classes, boxes, scores = table[:, 0].astype(int), table[:, 1:5], table[:, 5]
-    overlaps = box_iou(torch.tensor(sample.boxes_unit)[:, None], torch.tensor(boxes)).numpy()
-    same = overlaps > _SAME_IOU
+    same = pairwise_iou(sample.boxes_unit, boxes) > _SAME_IOU
     belief = (same * (scores / _SURE_SCORE).clip(max=1)).max(axis=1, initial=0)
     new = ~same.any(axis=0)
     return Sample(
